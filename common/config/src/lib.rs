@@ -1,0 +1,27 @@
+//! The pipeline file: its keys, the checks on them, which rule takes which file, and secrets.
+//!
+//! [`Pipeline::parse`] turns the text into a checked value once. `${...}` references stay unresolved inside
+//! it, until the node that needs one asks a [`Resolver`].
+
+mod destination;
+mod filename;
+mod limits;
+mod mistake;
+mod pipeline;
+mod route;
+mod rule;
+mod source;
+mod table_name;
+mod template;
+mod validate;
+mod yaml;
+
+pub use destination::{Destination, DestinationKind};
+pub use filename::{ArchiveKind, Codec, FileName};
+pub use limits::Limits;
+pub use mistake::Mistake;
+pub use pipeline::{Compression, Pipeline, UpdatedFiles, json_schema};
+pub use route::{Route, Target};
+pub use rule::{Format, Mapping, Pattern, Rule, Symbol};
+pub use source::*;
+pub use template::{Resolver, Secret, Template};

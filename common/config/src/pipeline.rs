@@ -1,0 +1,245 @@
+//! The pipeline file as written, and the checked [`Pipeline`] that it becomes.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use blobsluice_model::digest::digest;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::route::Router;
+use crate::{Destination, Limits, Mistake, Rule, Source, validate, yaml};
+
+/// A blobsluice pipeline: the files of a source, and the tables that are kept in step with them.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a pipeline, with the keys `name`, `source` and `rules`")]
+#[schemars(rename = "Pipeline")]
+struct PipelineFile {
+    /// Letters, digits, `_` and `-`. The ledger knows the pipeline by this name.
+    name: String,
+    /// Where the files lie.
+    source: Option<Source>,
+    /// Several sources by name, in place of `source`. The name comes first in `__file`.
+    sources: Option<BTreeMap<String, Source>>,
+    #[serde(default)]
+    destination: Destination,
+    /// The time between scans, for `run` and clusters.
+    #[serde(default = "default_interval", with = "humantime_serde")]
+    #[schemars(with = "String")]
+    interval: Duration,
+    #[serde(default)]
+    updated_files: UpdatedFiles,
+    #[serde(default)]
+    compression: Compression,
+    #[serde(default)]
+    limits: Limits,
+    /// The first rule that matches a file takes it.
+    rules: Vec<Rule>,
+}
+
+fn default_interval() -> Duration {
+    Duration::from_secs(300)
+}
+
+/// What happens to a file's rows when the file changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum UpdatedFiles {
+    /// The new rows take the place of the old, in one transaction.
+    #[default]
+    Replace,
+    /// The old rows stay, and `__version` tells them apart.
+    KeepEveryVersion,
+}
+
+/// Whether compressed files and archives are opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Compression {
+    /// Known by name, or else by content.
+    #[default]
+    Auto,
+    /// Every file is read as it is.
+    None,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pipeline {
+    pub name: String,
+    /// A single `source` has the empty name.
+    pub sources: BTreeMap<String, Source>,
+    pub destination: Destination,
+    pub interval: Duration,
+    pub updated_files: UpdatedFiles,
+    pub compression: Compression,
+    pub limits: Limits,
+    pub(crate) rules: Vec<Rule>,
+    /// One for each rule.
+    pub(crate) routers: Vec<Router>,
+}
+
+impl Pipeline {
+    pub fn parse(text: &str) -> Result<Self, Mistake> {
+        Self::checked(yaml::read(text)?).map_err(|mistake| yaml::locate(mistake, text))
+    }
+
+    /// A pipeline with every other key at its default.
+    pub fn new(
+        name: &str,
+        source: Source,
+        destination: Destination,
+        rules: Vec<Rule>,
+    ) -> Result<Self, Mistake> {
+        Self::checked(PipelineFile {
+            name: name.to_owned(),
+            source: Some(source),
+            sources: None,
+            destination,
+            interval: default_interval(),
+            updated_files: UpdatedFiles::default(),
+            compression: Compression::default(),
+            limits: Limits::default(),
+            rules,
+        })
+    }
+
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    /// Stands for every setting that decides which rows a file gives. Credentials are no part of it.
+    pub fn settings(&self) -> String {
+        let policy = self.updated_files.to_string();
+        let layout = self.shared_layout().flags();
+        digest(self.routers.iter().map(|router| router.whole.as_bytes()).chain([policy.as_bytes(), &layout]))
+    }
+
+    fn checked(file: PipelineFile) -> Result<Self, Mistake> {
+        let PipelineFile {
+            name,
+            source,
+            sources,
+            destination,
+            interval,
+            updated_files,
+            compression,
+            limits,
+            rules,
+        } = file;
+        check_name("name", &name)?;
+        let sources = named_sources(source, sources)?;
+        destination.validate().map_err(|mistake| mistake.under("destination"))?;
+        limits.validate().map_err(|mistake| mistake.under("limits"))?;
+        if interval.is_zero() {
+            return Err(Mistake::new(
+                "interval",
+                "scans need some time between them",
+                "use a time such as `30s`",
+            ));
+        }
+        // The other limits fail a file rather than change its rows, and a failed file is tried again anyway.
+        let shared = format!("{compression} {}", limits.record_size.as_u64());
+        let routers = validate::routers(&rules, &shared)?;
+        Ok(Self { name, sources, destination, interval, updated_files, compression, limits, rules, routers })
+    }
+}
+
+fn named_sources(
+    single: Option<Source>,
+    several: Option<BTreeMap<String, Source>>,
+) -> Result<BTreeMap<String, Source>, Mistake> {
+    match (single, several) {
+        (Some(source), None) => {
+            source.validate().map_err(|mistake| mistake.under("source"))?;
+            Ok(BTreeMap::from([(String::new(), source)]))
+        }
+        (None, Some(sources)) if !sources.is_empty() => {
+            for (name, source) in &sources {
+                let key = format!("sources.{name}");
+                check_name(&key, name)?;
+                source.validate().map_err(|mistake| mistake.under(&key))?;
+            }
+            Ok(sources)
+        }
+        (Some(_), Some(_)) => Err(Mistake::new("sources", "`source` is set as well", "keep one of the two")),
+        (None, _) => {
+            Err(Mistake::new("", "the pipeline has no source", "add `source`, or `sources` for several"))
+        }
+    }
+}
+
+/// Names stand in file names, URLs and NATS subjects as they are.
+fn check_name(key: &str, name: &str) -> Result<(), Mistake> {
+    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+    if plain && (1..=100).contains(&name.len()) {
+        return Ok(());
+    }
+    Err(Mistake::new(key, "this cannot be used as a name", "use 1 to 100 ASCII letters, digits, `_` and `-`"))
+}
+
+/// The JSON Schema of the pipeline file, for editors.
+pub fn json_schema() -> serde_json::Value {
+    schemars::schema_for!(PipelineFile).to_value()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const START: &str = "name: t\nsource:\n  type: local\n  path: .\n";
+
+    fn mistake(rest: &str) -> String {
+        Pipeline::parse(&format!("{START}{rest}")).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn an_unknown_key_shows_its_line_and_the_nearest_known_one() {
+        assert_eq!(
+            mistake("rules:\n  - {}\n  - folder: a\n    delimeter: ';'"),
+            "line 8: rules[1]: unknown key `delimeter`; did you mean `delimiter`?"
+        );
+        assert_eq!(
+            mistake("  pth: x\nrules: [{}]"),
+            "line 5: source: unknown key `pth`; did you mean `path`?"
+        );
+        assert_eq!(mistake("rule: [{}]"), "line 5: unknown key `rule`; did you mean `rules`?");
+    }
+
+    #[test]
+    fn a_wrong_value_shows_its_key_and_line() {
+        for (rest, start) in [
+            ("rules:\n  - format: cvs", "line 6: rules[0].format: unknown value `cvs`"),
+            ("rules:\n  - {}\n  - table: a_$1", "line 7: rules[1].table: `$1` needs a `pattern`"),
+            (
+                "rules:\n  - mapping: pattern\n    pattern: 'a)|(b'",
+                "line 7: rules[0].pattern: this is no regular",
+            ),
+            ("rules:\n  - {}\n  - nested: true", "line 7: rules[1]: this rule and rules[0] would both feed"),
+            ("interval: 0s\nrules: [{}]", "line 5: interval: scans need"),
+            ("rules: []", "line 5: rules: there is no rule"),
+        ] {
+            assert!(mistake(rest).starts_with(start), "{}", mistake(rest));
+        }
+    }
+
+    #[test]
+    fn two_rules_share_a_table_by_both_naming_it() {
+        assert!(Pipeline::parse(&format!("{START}rules: [{{table: T}}, {{format: tsv, table: t}}]")).is_ok());
+    }
+
+    #[test]
+    fn no_message_quotes_a_secret() {
+        for rest in [
+            "destination: postgres://u:hunter2@db/x",
+            "destination: {url:postgres://u:hunter2@db/x}",
+            "destination: {url: 'mysql://u:hunter2@db/x'}",
+            "destination: {url: 'postgres://u:hunter2@db/x}",
+            "destination: {url: 'postgres://u:hunter2@db/x', conections: 1}",
+        ] {
+            let message = mistake(&format!("rules: [{{}}]\n{rest}"));
+            assert!(message.starts_with("line ") && !message.contains("hunter2"), "{message}");
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! Which rule takes a file, and which table it feeds.
+
+use blobsluice_model::digest::digest;
+use blobsluice_model::file::Shard;
+use blobsluice_model::names::normalise;
+use blobsluice_model::storage::Scope;
+use blobsluice_model::table::{Layout, TableKey};
+
+use crate::table_name::{NameTemplate, Values};
+use crate::{Compression, FileName, Mapping, Pipeline, Rule, UpdatedFiles};
+
+/// What becomes of an object that the pipeline takes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    /// `None` for an archive, whose members each find their own rule: see [`Pipeline::member_target`].
+    pub target: Option<Target>,
+    /// Stands for all the settings that decide the file's rows. When it changes, the file is loaded again.
+    pub fingerprint: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// The rule's place in the pipeline, from 0.
+    pub rule: usize,
+    pub table: TableKey,
+    pub layout: Layout,
+}
+
+/// A rule's routing keys, checked and parsed.
+#[derive(Clone, Debug)]
+pub(crate) struct Router {
+    /// Empty, or ending in `/`.
+    pub folder: String,
+    pub schema: NameTemplate,
+    /// `None` under `mapping: files`, where the file gives the name.
+    pub table: Option<NameTemplate>,
+    /// A digest of how the rule reads a file.
+    pub reading: String,
+    /// A digest of the whole rule.
+    pub whole: String,
+}
+
+impl Router {
+    /// The part of `folder` below the rule's own, if the rule reaches that far.
+    fn subfolder<'a>(&self, rule: &Rule, folder: &'a str) -> Option<&'a str> {
+        let below = folder.strip_prefix(&self.folder)?;
+        let depth = below.matches('/').count();
+        let own_depth = usize::from(rule.mapping == Mapping::Subfolders);
+        (depth == own_depth || (rule.nested && depth > own_depth)).then_some(below)
+    }
+
+    pub fn dir(&self) -> &str {
+        self.folder.rsplit('/').find(|part| !part.is_empty()).unwrap_or("root")
+    }
+
+    /// The table that the rule feeds whatever the file, if there is just one.
+    pub fn fixed_table(&self, rule: &Rule) -> Option<TableKey> {
+        let names = [&self.schema, self.table.as_ref()?];
+        let varies = |name: &&NameTemplate| {
+            name.highest_group() > 0 || (rule.mapping == Mapping::Subfolders && name.uses_dir())
+        };
+        let values = Values { dir: self.dir(), format: &rule.format.to_string(), groups: &[] };
+        (!names.iter().any(varies)).then(|| self.named_table(names[1], values, false))
+    }
+
+    fn named_table(&self, table: &NameTemplate, values: Values<'_>, dir_from_path: bool) -> TableKey {
+        let templates = [&self.schema, table];
+        let [schema, name] = templates.map(|template| template.name(values));
+        let spellings = templates.map(|template| template.spelling(values, dir_from_path));
+        let as_written =
+            |name: &str, spelling: &str| name == spelling || name.strip_prefix('_') == Some(spelling);
+        let plain = as_written(&schema, &spellings[0]) && as_written(&name, &spellings[1]);
+        TableKey { schema, name, origin: if plain { String::new() } else { spellings.join("/") } }
+    }
+
+    /// `path` is what `__file` would hold.
+    fn table(&self, rule: &Rule, below: &str, file: &FileName<'_>, path: &str) -> Option<TableKey> {
+        let mut groups = Vec::new();
+        if let Some(pattern) = &rule.pattern {
+            let captures = pattern.captures(file.unpacked).or_else(|| pattern.captures(file.name))?;
+            groups.extend(captures.iter().skip(1).map(|group| group.map_or("", |group| group.as_str())));
+        } else if !rule.takes_extension(file.extension.as_deref()) {
+            return None;
+        }
+        let by_subfolder = rule.mapping == Mapping::Subfolders;
+        let dir = if by_subfolder { below.split('/').next().unwrap_or_default() } else { self.dir() };
+        let values = Values { dir, format: &rule.format.to_string(), groups: &groups };
+        Some(match &self.table {
+            Some(table) => self.named_table(table, values, by_subfolder),
+            None => TableKey {
+                schema: self.schema.name(values),
+                name: NameTemplate::literal(&normalise(&format!("{below}{}", file.stem))).name(values),
+                origin: path.to_owned(),
+            },
+        })
+    }
+}
+
+impl Rule {
+    fn takes_extension(&self, extension: Option<&str>) -> bool {
+        extension.map_or(self.no_extension, |extension| self.format.extensions().contains(&extension))
+    }
+}
+
+impl Pipeline {
+    /// Takes a path apart as this pipeline's `compression` key says.
+    pub fn file_name<'a>(&self, path: &'a str) -> FileName<'a> {
+        FileName::parse(path, self.compression == Compression::Auto)
+    }
+
+    /// `None` when no rule takes the object called `name`.
+    pub fn route(&self, shard: &Shard, name: &str) -> Option<Route> {
+        let file = self.file_name(name);
+        let columns = self.shared_layout().flags();
+        if file.archive.is_some() {
+            let rules: Vec<_> =
+                self.rules_over(file.folder).map(|(_, _, router, _)| router.whole.as_bytes()).collect();
+            let fingerprint = || digest(rules.iter().copied().chain([&columns[..]]));
+            return (!rules.is_empty()).then(|| Route { target: None, fingerprint: fingerprint() });
+        }
+        let target = self.target(file.folder, &file, &shard.path(name))?;
+        let reading = self.routers[target.rule].reading.as_bytes();
+        let fingerprint = digest([reading, target.table.id().as_bytes(), &columns]);
+        Some(Route { target: Some(target), fingerprint })
+    }
+
+    /// Where the member at path `member` of the archive called `archive` goes. An archive belongs to the folder
+    /// that it lies in, and the member's own name chooses the rule.
+    pub fn member_target(&self, shard: &Shard, archive: &str, member: &str) -> Option<Target> {
+        let path = blobsluice_model::file::member_path(&shard.path(archive), member);
+        self.target(self.file_name(archive).folder, &self.file_name(member), &path)
+    }
+
+    /// The tables that the members of an archive may feed, as far as the rules alone tell.
+    pub fn likely_tables(&self, archive: &str) -> Vec<TableKey> {
+        let rules = self.rules_over(self.file_name(archive).folder);
+        rules.filter_map(|(_, rule, router, _)| router.fixed_table(rule)).collect()
+    }
+
+    /// The places of the rules that reach the folder of the object called `name`.
+    pub fn rules_reaching(&self, name: &str) -> Vec<usize> {
+        self.rules_over(self.file_name(name).folder).map(|(place, ..)| place).collect()
+    }
+
+    /// The parts of a shard to list. They cover every rule's files, and none overlaps another.
+    pub fn scopes(&self) -> Vec<Scope> {
+        let scope = |(rule, router): (&Rule, &Router)| Scope {
+            folder: router.folder.clone(),
+            nested: rule.nested || rule.mapping == Mapping::Subfolders,
+        };
+        let mut wanted: Vec<Scope> = self.rules.iter().zip(&self.routers).map(scope).collect();
+        wanted.sort_by(|a, b| (&a.folder, !a.nested).cmp(&(&b.folder, !b.nested)));
+        wanted.dedup_by(|next, kept| {
+            next.folder == kept.folder || (kept.nested && next.folder.starts_with(&kept.folder))
+        });
+        wanted
+    }
+
+    fn target(&self, folder: &str, file: &FileName<'_>, path: &str) -> Option<Target> {
+        self.rules_over(folder).find_map(|(place, rule, router, below)| {
+            let table = router.table(rule, below, file, path)?;
+            let layout = Layout { single_file: rule.mapping == Mapping::Files, ..self.shared_layout() };
+            Some(Target { rule: place, table, layout })
+        })
+    }
+
+    fn rules_over<'a>(
+        &'a self,
+        folder: &'a str,
+    ) -> impl Iterator<Item = (usize, &'a Rule, &'a Router, &'a str)> {
+        let rules = self.rules.iter().zip(&self.routers).enumerate();
+        rules.filter_map(move |(place, (rule, router))| {
+            Some((place, rule, router, router.subfolder(rule, folder)?))
+        })
+    }
+
+    /// The columns that the pipeline and its sources add to every table.
+    pub fn shared_layout(&self) -> Layout {
+        let own =
+            Layout { version: self.updated_files == UpdatedFiles::KeepEveryVersion, ..Layout::default() };
+        self.sources.values().fold(own, |layout, source| layout.merged(source.layout()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pipeline(rules: &str) -> Pipeline {
+        Pipeline::parse(&format!("name: t\nsource: {{type: local, path: .}}\nrules: {rules}")).unwrap()
+    }
+
+    fn key(pipeline: &Pipeline, name: &str) -> Option<TableKey> {
+        Some(pipeline.route(&Shard::default(), name)?.target?.table)
+    }
+
+    fn tables(rules: &str, names: &[&str]) -> Vec<String> {
+        let pipeline = pipeline(rules);
+        let shown = |key: TableKey| format!("{}.{}", key.schema, key.name);
+        names.iter().map(|name| key(&pipeline, name).map_or("-".to_owned(), shown)).collect()
+    }
+
+    #[test]
+    fn a_folder_is_matched_whole() {
+        let names = [
+            "a/orders/x.CSV.gz",
+            "a/orders_old/x.csv",
+            "a/orders/deep/x.csv",
+            "a/orders/x.txt",
+            "a/orders/x",
+        ];
+        assert_eq!(tables("[{folder: /a/orders}]", &names), ["a_orders.orders_csv", "-", "-", "-", "-"]);
+    }
+
+    #[test]
+    fn the_first_matching_rule_wins_and_groups_name_its_table() {
+        let rules =
+            r"[{mapping: pattern, pattern: 's_(\w+)\.dat', table: 'T $1_{type}'}, {no_extension: true}]";
+        let names = ["s_east.dat.gz", "xs_east.dat", "S_east.dat", "s_east.csv", "bare.gz"];
+        assert_eq!(tables(rules, &names), ["root.t_east_csv", "-", "-", "root.root_csv", "root.root_csv"]);
+    }
+
+    #[test]
+    fn subfolders_and_files_name_their_tables() {
+        let names = ["in/x.csv", "in/Q1 a/x.csv", "in/b/c/2 x.csv.gz"];
+        assert_eq!(tables("[{folder: in, mapping: subfolders}]", &names), ["-", "in.q1_a_csv", "-"]);
+        assert_eq!(
+            tables("[{folder: in, mapping: subfolders, nested: true}]", &names),
+            ["-", "in.q1_a_csv", "in.b_csv"]
+        );
+        assert_eq!(
+            tables("[{folder: in, mapping: files, nested: true}]", &names),
+            ["in.x", "in.q1_a_x", "in.b_c_2_x"]
+        );
+    }
+
+    #[test]
+    fn names_that_only_normalise_alike_are_different_tables() {
+        let pipeline = pipeline(r"[{mapping: pattern, pattern: '(.+)_\d\.csv', table: 'Sales $1'}]");
+        let [dash, dash_again, underscore] =
+            ["a-b_1.csv", "a-b_2.csv", "a_b_1.csv"].map(|name| key(&pipeline, name).unwrap());
+        assert_eq!(dash, dash_again);
+        assert_eq!(dash.name, underscore.name);
+        assert_ne!(dash.id(), underscore.id());
+    }
+
+    #[test]
+    fn the_fingerprint_follows_reading_and_table_but_not_matching() {
+        let fingerprint = |rules| pipeline(rules).route(&Shard::default(), "a.csv").unwrap().fingerprint;
+        assert_eq!(fingerprint("[{}]"), fingerprint("[{folder: x}, {nested: true, header: true}]"));
+        assert_ne!(fingerprint("[{}]"), fingerprint("[{skip_bottom: 1}]"));
+        assert_ne!(fingerprint("[{}]"), fingerprint("[{table: other}]"));
+    }
+
+    #[test]
+    fn scopes_do_not_overlap() {
+        let pipeline = pipeline(
+            "[{}, {format: tsv}, {folder: a/b}, {folder: a}, {folder: a, nested: true, table: n}, {folder: a-x}]",
+        );
+        let scopes: Vec<_> =
+            pipeline.scopes().into_iter().map(|scope| (scope.folder, scope.nested)).collect();
+        assert_eq!(scopes, [(String::new(), false), ("a-x/".to_owned(), false), ("a/".to_owned(), true)]);
+    }
+}

@@ -1,0 +1,86 @@
+//! The `table` and `schema` keys: text with `{dir}`, `{type}` and `$1` to `$9`.
+
+use blobsluice_model::names::{normalise, normalise_part};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NameTemplate(Vec<Piece>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Piece {
+    Text(String),
+    Dir,
+    Type,
+    Group(usize),
+}
+
+/// What the placeholders stand for.
+#[derive(Clone, Copy, Default)]
+pub struct Values<'a> {
+    pub dir: &'a str,
+    pub format: &'a str,
+    /// From `$1` on.
+    pub groups: &'a [&'a str],
+}
+
+impl NameTemplate {
+    pub fn literal(text: &str) -> Self {
+        Self(vec![Piece::Text(text.to_owned())])
+    }
+
+    /// Fails with the cause.
+    pub fn parse(written: &str) -> Result<Self, String> {
+        let mut pieces = Vec::new();
+        let mut rest = written.trim();
+        while !rest.is_empty() {
+            let (piece, length) = match rest.as_bytes() {
+                [b'$', digit @ b'1'..=b'9', ..] => (Piece::Group(usize::from(digit - b'0')), 2),
+                _ if rest.starts_with("{dir}") => (Piece::Dir, 5),
+                _ if rest.starts_with("{type}") => (Piece::Type, 6),
+                [b'$' | b'{', ..] => return Err(format!("`{rest}` starts with no known placeholder")),
+                _ => {
+                    let length = rest.find(['$', '{']).unwrap_or(rest.len());
+                    (Piece::Text(rest[..length].to_owned()), length)
+                }
+            };
+            pieces.push(piece);
+            rest = &rest[length..];
+        }
+        if pieces.is_empty() { Err("the name is empty".to_owned()) } else { Ok(Self(pieces)) }
+    }
+
+    pub fn highest_group(&self) -> usize {
+        self.0.iter().map(|piece| if let Piece::Group(group) = piece { *group } else { 0 }).max().unwrap_or(0)
+    }
+
+    pub fn uses_dir(&self) -> bool {
+        self.0.contains(&Piece::Dir)
+    }
+
+    /// The normalised name, which is never empty.
+    pub fn name(&self, values: Values<'_>) -> String {
+        let name = normalise(&self.0.iter().map(|piece| piece.text(values)).collect::<String>());
+        if name.is_empty() { "_".to_owned() } else { name }
+    }
+
+    /// The name with the parts that came from a file's path left as they were written. Two files share a
+    /// table only if this is equal, so `sales_a-b` and `sales_a_b` stay apart.
+    pub fn spelling(&self, values: Values<'_>, dir_from_path: bool) -> String {
+        let spelled = self.0.iter().map(|piece| match piece {
+            Piece::Group(_) => piece.text(values).to_owned(),
+            Piece::Dir if dir_from_path => piece.text(values).to_owned(),
+            _ => normalise_part(&piece.text(values).replace(' ', "_")),
+        });
+        spelled.collect()
+    }
+}
+
+impl Piece {
+    fn text<'a>(&'a self, values: Values<'a>) -> &'a str {
+        match self {
+            Self::Text(text) => text,
+            Self::Dir => values.dir,
+            Self::Type => values.format,
+            Self::Group(group) => values.groups.get(group - 1).copied().unwrap_or_default(),
+        }
+    }
+}

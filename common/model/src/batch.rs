@@ -1,0 +1,242 @@
+//! Builds and reads the packed columns of a [`Batch`], with no allocation per cell.
+//! `proto/blobsluice/v1/batch.proto` gives the encodings.
+
+use blobsluice_proto::Encoding;
+pub use blobsluice_proto::{Batch, Column as PackedColumn};
+
+use crate::types::ColumnType;
+use crate::{Fault, Result};
+
+/// A decoder closes a batch once its buffers pass this size, so a batch is at most this and one record.
+pub const BATCH_BYTES: usize = 1 << 20;
+
+pub fn encoding_of(kind: ColumnType) -> Encoding {
+    match kind {
+        ColumnType::Untyped => Encoding::Untyped,
+        ColumnType::Boolean => Encoding::Boolean,
+        ColumnType::Integer => Encoding::Integer,
+        ColumnType::Decimal => Encoding::Decimal,
+        ColumnType::Float => Encoding::Float,
+        ColumnType::Date => Encoding::Date,
+        ColumnType::Time => Encoding::Time,
+        ColumnType::Timestamp => Encoding::Timestamp,
+        ColumnType::TimestampTz => Encoding::TimestampTz,
+        ColumnType::Text => Encoding::Text,
+        ColumnType::Json => Encoding::Json,
+        ColumnType::Bytes => Encoding::Bytes,
+    }
+}
+
+pub fn row_count(batch: &Batch) -> usize {
+    batch.lines.len() / 8
+}
+
+pub fn lines(batch: &Batch) -> impl Iterator<Item = u64> {
+    batch.lines.as_chunks().0.iter().map(|line| u64::from_le_bytes(*line))
+}
+
+/// The bytes in the batch's buffers.
+pub fn byte_size(batch: &Batch) -> usize {
+    let columns = batch.columns.iter().chain(&batch.rescued);
+    batch.lines.len() + columns.map(|it| it.validity.len() + it.values.len() + it.ends.len()).sum::<usize>()
+}
+
+#[derive(Debug)]
+pub struct ColumnBuilder {
+    kind: ColumnType,
+    rows: usize,
+    validity: Vec<u8>,
+    values: Vec<u8>,
+    ends: Vec<u8>,
+}
+
+impl ColumnBuilder {
+    pub fn new(kind: ColumnType) -> Self {
+        Self { kind, rows: 0, validity: Vec::new(), values: Vec::new(), ends: Vec::new() }
+    }
+
+    #[inline]
+    pub fn kind(&self) -> ColumnType {
+        self.kind
+    }
+
+    #[inline]
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    #[inline]
+    pub fn byte_size(&self) -> usize {
+        self.values.len() + self.ends.len()
+    }
+
+    #[inline]
+    pub fn push_null(&mut self) {
+        if self.kind.is_fixed_width() {
+            self.values.extend_from_slice(&[0; 8]);
+        } else {
+            self.push_end();
+        }
+        self.push_validity(false);
+    }
+
+    /// For the fixed-width types. A float is given as its bits.
+    #[inline]
+    pub fn push_fixed(&mut self, value: i64) {
+        debug_assert!(self.kind.is_fixed_width());
+        self.values.extend_from_slice(&value.to_le_bytes());
+        self.push_validity(true);
+    }
+
+    /// For the variable-width types.
+    #[inline]
+    pub fn push_bytes(&mut self, value: &[u8]) {
+        self.push_with(|values| values.extend_from_slice(value));
+    }
+
+    /// For the variable-width types: `write` appends one value.
+    #[inline]
+    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        debug_assert!(!self.kind.is_fixed_width());
+        write(&mut self.values);
+        self.push_end();
+        self.push_validity(true);
+    }
+
+    /// Takes back the rows after the first `rows`.
+    pub fn truncate(&mut self, rows: usize) {
+        if rows >= self.rows {
+            return;
+        }
+        self.rows = rows;
+        self.validity.truncate(rows.div_ceil(8));
+        if let Some(partial) = self.validity.get_mut(rows / 8) {
+            *partial &= (1 << (rows % 8)) - 1;
+        }
+        self.ends.truncate(rows * 4);
+        let last_end = self.ends.last_chunk().map_or(0, |end| u32::from_le_bytes(*end) as usize);
+        self.values.truncate(if self.kind.is_fixed_width() { rows * 8 } else { last_end });
+    }
+
+    /// The rows so far, as the table's column at `position`. The builder is left empty.
+    pub fn finish(&mut self, position: usize) -> PackedColumn {
+        let full = std::mem::replace(self, Self::new(self.kind));
+        PackedColumn {
+            position: position as u32,
+            encoding: encoding_of(full.kind).into(),
+            validity: full.validity.into(),
+            values: full.values.into(),
+            ends: full.ends.into(),
+        }
+    }
+
+    #[inline]
+    fn push_end(&mut self) {
+        self.ends.extend_from_slice(&(self.values.len() as u32).to_le_bytes());
+    }
+
+    #[inline]
+    fn push_validity(&mut self, valid: bool) {
+        if self.rows.is_multiple_of(8) {
+            self.validity.push(0);
+        }
+        self.validity[self.rows / 8] |= u8::from(valid) << (self.rows % 8);
+        self.rows += 1;
+    }
+}
+
+/// A packed column whose encoding and buffer sizes have been checked.
+#[derive(Clone, Copy, Debug)]
+pub struct ColumnView<'a> {
+    validity: &'a [u8],
+    values: &'a [u8],
+    ends: &'a [[u8; 4]],
+}
+
+impl<'a> ColumnView<'a> {
+    pub fn new(column: &'a PackedColumn, kind: ColumnType, rows: usize) -> Result<Self> {
+        let view =
+            Self { validity: &column.validity, values: &column.values, ends: column.ends.as_chunks().0 };
+        let sized = if kind.is_fixed_width() {
+            view.values.len() == rows * 8
+        } else {
+            let ends = (0..rows).map(|row| view.end(row));
+            view.ends.len() == rows && ends.chain([view.values.len()]).is_sorted()
+        };
+        if column.encoding() == encoding_of(kind) && view.validity.len() == rows.div_ceil(8) && sized {
+            Ok(view)
+        } else {
+            Err(Fault::bug(format_args!(
+                "column {} of a batch is not {rows} rows of {kind}",
+                column.position
+            )))
+        }
+    }
+
+    #[inline]
+    pub fn is_null(&self, row: usize) -> bool {
+        self.validity[row / 8] & (1 << (row % 8)) == 0
+    }
+
+    #[inline]
+    pub fn fixed(&self, row: usize) -> i64 {
+        i64::from_le_bytes(self.values.as_chunks().0[row])
+    }
+
+    #[inline]
+    pub fn bytes(&self, row: usize) -> &'a [u8] {
+        &self.values[row.checked_sub(1).map_or(0, |before| self.end(before))..self.end(row)]
+    }
+
+    #[inline]
+    fn end(&self, row: usize) -> usize {
+        u32::from_le_bytes(self.ends[row]) as usize
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn values_come_back_after_a_truncation(first: Vec<Option<i64>>, kept in 0..100usize, then: Vec<Option<i64>>) {
+            let expected: Vec<_> = first.iter().take(kept).chain(&then).copied().collect();
+            for kind in [ColumnType::Integer, ColumnType::Text] {
+                let mut builder = ColumnBuilder::new(kind);
+                for (values, keep) in [(&first, kept), (&then, usize::MAX)] {
+                    for value in values {
+                        match value {
+                            None => builder.push_null(),
+                            Some(number) if kind.is_fixed_width() => builder.push_fixed(*number),
+                            Some(number) => builder.push_bytes(number.to_string().as_bytes()),
+                        }
+                    }
+                    builder.truncate(keep);
+                }
+                let packed = builder.finish(0);
+                let view = ColumnView::new(&packed, kind, expected.len()).unwrap();
+                let read = |row| match kind {
+                    ColumnType::Integer => view.fixed(row),
+                    _ => str::from_utf8(view.bytes(row)).unwrap().parse().unwrap(),
+                };
+                let found: Vec<_> = (0..expected.len()).map(|row| (!view.is_null(row)).then(|| read(row))).collect();
+                prop_assert_eq!(&found, &expected);
+            }
+        }
+    }
+
+    #[test]
+    fn a_column_of_another_type_or_length_is_refused() {
+        let mut builder = ColumnBuilder::new(ColumnType::Integer);
+        builder.push_fixed(42);
+        let packed = builder.finish(0);
+        assert!(ColumnView::new(&packed, ColumnType::Float, 1).is_err());
+        assert!(ColumnView::new(&packed, ColumnType::Integer, 2).is_err());
+    }
+}

@@ -1,0 +1,75 @@
+//! Exact decimals, as batches spell them: `-?digits[.digits][e[-]digits]`.
+
+/// PostgreSQL's `numeric` holds this many digits before the point.
+pub const MAX_WHOLE_DIGITS: i64 = 131_072;
+/// And this many after it.
+pub const MAX_FRACTION_DIGITS: i64 = 16_383;
+
+/// A view of a decimal's ASCII digits. The exponent is kept apart, so that `1e100000` stays small.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Decimal<'a> {
+    pub negative: bool,
+    pub whole: &'a [u8],
+    pub fraction: &'a [u8],
+    pub exponent: i32,
+}
+
+impl<'a> Decimal<'a> {
+    /// Also takes `.5`, `E` and `e+3`. `None` for any other text, and for a number that `numeric` cannot hold.
+    #[inline]
+    pub fn parse(text: &'a [u8]) -> Option<Self> {
+        let (negative, unsigned) = text.strip_prefix(b"-").map_or((false, text), |rest| (true, rest));
+        let (whole, rest) = split_digits(unsigned);
+        let (fraction, rest) = rest.strip_prefix(b".").map_or((&[][..], rest), split_digits);
+        let exponent = match rest {
+            [] => 0,
+            [b'e' | b'E', power @ ..] => str::from_utf8(power).ok()?.parse().ok()?,
+            _ => return None,
+        };
+        let decimal = Self { negative, whole, fraction, exponent };
+        let fits = decimal.point() <= MAX_WHOLE_DIGITS && decimal.scale() <= MAX_FRACTION_DIGITS;
+        (fits && whole.len() + fraction.len() > 0).then_some(decimal)
+    }
+
+    /// How many of [`Self::digits`] stand before the point. Negative, or past their end, with an exponent.
+    pub fn point(&self) -> i64 {
+        self.whole.len() as i64 + i64::from(self.exponent)
+    }
+
+    /// How many digits are shown after the point.
+    pub fn scale(&self) -> i64 {
+        (self.fraction.len() as i64 - i64::from(self.exponent)).max(0)
+    }
+
+    /// The values of the digits, from the first to the last.
+    pub fn digits(&self) -> impl DoubleEndedIterator<Item = u8> + Clone + 'a {
+        self.whole.iter().chain(self.fraction).map(|digit| digit - b'0')
+    }
+}
+
+#[inline]
+fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
+    text.split_at(text.iter().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_the_point_and_the_scale() {
+        for (text, point, scale) in
+            [("12", 2, 0), ("-1.50", 1, 2), (".5", 0, 1), ("1e-3", -2, 3), ("1.5E+4", 5, 0)]
+        {
+            let decimal = Decimal::parse(text.as_bytes()).unwrap();
+            assert_eq!((decimal.point(), decimal.scale()), (point, scale), "{text}");
+        }
+    }
+
+    #[test]
+    fn refuses_other_text_and_what_numeric_cannot_hold() {
+        for text in ["", "-", ".", "e5", "1e", "1.2.3", "+1", " 1", "1e131072", "1e-16384", "1e99999999999"] {
+            assert_eq!(Decimal::parse(text.as_bytes()), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! What the ledger knows of a file, and how the outcome of a load changes that.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Fault;
+use crate::file::FileVersion;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum FileStatus {
+    /// To be read whatever its version: it is new, or a table that it fed is gone.
+    #[default]
+    Queued,
+    Loaded,
+    Failed,
+    /// A tombstone, which keeps the revision. The file's rows stay.
+    Deleted,
+}
+
+/// A file that the ledger has never seen has the default entry, with revision 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LedgerEntry {
+    /// Rises with every outcome, and never falls.
+    pub revision: u64,
+    pub status: FileStatus,
+    /// The version that the status speaks of.
+    pub version: FileVersion,
+    /// Stands for the settings under which that version was read.
+    pub fingerprint: String,
+    pub failure: Option<Fault>,
+    /// What the Destination holds. After a failure this is of an earlier version.
+    pub contents: Contents,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Contents {
+    /// Of the bytes that the rows came from.
+    pub hash: String,
+    pub size: u64,
+    /// What `__version` holds in the rows. Empty where the table has no such column.
+    pub row_version: String,
+    pub fed: Vec<Fed>,
+    pub rows_rejected: u64,
+    pub warnings: Vec<String>,
+}
+
+/// The rows that a file, or one member of it, put into a table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fed {
+    /// The table's id.
+    pub table: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub member: String,
+    pub rows: u64,
+}
+
+impl Contents {
+    pub fn rows_loaded(&self) -> u64 {
+        self.fed.iter().map(|fed| fed.rows).sum()
+    }
+}
+
+/// How a load ended for one file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Loaded {
+        version: FileVersion,
+        contents: Contents,
+    },
+    /// The rows already there are right, though the ETag may be new.
+    Unchanged {
+        version: FileVersion,
+    },
+    Absent,
+    Failed {
+        version: FileVersion,
+        fault: Fault,
+    },
+}
+
+impl LedgerEntry {
+    /// Whether the rows are those that `version` gives under `fingerprint`.
+    pub fn is_current(&self, version: &FileVersion, fingerprint: &str) -> bool {
+        self.status == FileStatus::Loaded && self.speaks_of(version, fingerprint)
+    }
+
+    /// Whether reading `version` under `fingerprint` is known to fail.
+    pub fn has_failed(&self, version: &FileVersion, fingerprint: &str) -> bool {
+        self.status == FileStatus::Failed && self.speaks_of(version, fingerprint)
+    }
+
+    /// Whether `version` needs no rows written if its content hash turns out to be the stored one.
+    pub fn may_hold(&self, version: &FileVersion, fingerprint: &str) -> bool {
+        self.status == FileStatus::Loaded
+            && self.fingerprint == fingerprint
+            && self.version.labels == version.labels
+            && self.contents.size == version.size
+    }
+
+    fn speaks_of(&self, version: &FileVersion, fingerprint: &str) -> bool {
+        self.version.same_as(version) && self.fingerprint == fingerprint
+    }
+
+    /// The entry that follows this one.
+    pub fn after(self, outcome: Outcome, fingerprint: &str) -> Self {
+        let next =
+            Self { revision: self.revision + 1, fingerprint: fingerprint.to_owned(), failure: None, ..self };
+        match outcome {
+            Outcome::Loaded { version, contents } => {
+                Self { status: FileStatus::Loaded, version, contents, ..next }
+            }
+            Outcome::Unchanged { version } => Self { version, ..next },
+            Outcome::Absent => Self { status: FileStatus::Deleted, ..next },
+            Outcome::Failed { version, fault } => {
+                Self { status: FileStatus::Failed, version, failure: Some(fault), ..next }
+            }
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! The vocabulary that the roles share, free of I/O: files and their versions, column types, tables, batches,
+//! the ledger's entries, classes of error, and the traits through which the roles reach one another.
+
+pub mod batch;
+pub mod decimal;
+pub mod digest;
+pub mod event;
+pub mod fault;
+pub mod file;
+pub mod ledger;
+pub mod load;
+pub mod names;
+pub mod report;
+pub mod storage;
+pub mod table;
+pub mod types;
+
+pub use fault::{Class, Fault, Result};

@@ -1,0 +1,61 @@
+//! What scanners and decoders need from Azure, S3 or a local folder.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::stream::BoxStream;
+
+use crate::Result;
+use crate::file::{FileVersion, Labels, ObjectName, Shard};
+
+/// The sources of one pipeline. Each call retries passing faults for a short while before it reports one.
+#[async_trait]
+pub trait Storage: Send + Sync {
+    /// The shards that the named source has now.
+    async fn shards(&self, source: &str) -> Result<Vec<Shard>>;
+
+    /// The files under `scope` that pass the source's filters, a page at a time and in no promised order.
+    /// The listing is complete only if the stream ends with no fault. A name that cannot be read is listed
+    /// all the same, and [`Self::open`] then fails that file alone.
+    fn list<'a>(&'a self, shard: &'a Shard, scope: &'a Scope) -> BoxStream<'a, Result<Vec<Listed>>>;
+
+    /// Reads the object's current version with up to `head` of its first bytes. `None` if the object is gone;
+    /// a missing container or folder is a fault, never `None`.
+    async fn open(&self, shard: &Shard, object: &ObjectName, head: u64) -> Result<Option<Opened>>;
+}
+
+/// The part of a shard to list.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Scope {
+    /// Empty, or ending in `/`.
+    pub folder: String,
+    pub nested: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listed {
+    pub object: ObjectName,
+    pub version: FileVersion,
+}
+
+/// One version of an object, ready to be read.
+#[derive(Clone)]
+pub struct Opened {
+    pub version: FileVersion,
+    pub labels: Labels,
+    pub content_type: Option<String>,
+    /// As the store reports it, in base64.
+    pub content_md5: Option<String>,
+    /// The first `min(head, size)` bytes.
+    pub head: Bytes,
+    pub ranges: Arc<dyn Ranges>,
+}
+
+#[async_trait]
+pub trait Ranges: Send + Sync {
+    /// Exactly these bytes of the opened version, or a `Moved` fault if the object has changed or gone.
+    /// Each call has its own retries, so a reset costs the same after ten minutes as after one second.
+    async fn read(&self, range: Range<u64>) -> Result<Bytes>;
+}

@@ -1,0 +1,1 @@
+//! Listings and pinned reads of Azure, S3 and local folders.

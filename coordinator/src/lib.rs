@@ -1,0 +1,1 @@
+//! Pipelines, membership and sharding, and the commands that inspect a pipeline.

@@ -1,0 +1,1 @@
+//! Listings in, file-change events out.
