@@ -1,0 +1,62 @@
+//! A plain HTTP client.
+
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use reqwest::header::HeaderMap;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+use super::{Authority, PATIENCE, block_on};
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: String,
+}
+
+impl Reply {
+    #[track_caller]
+    pub fn header(&self, name: &str) -> &str {
+        self.headers[name].to_str().unwrap()
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.body).unwrap_or_else(|error| panic!("not JSON ({error}): {self:?}"))
+    }
+}
+
+pub fn get(url: &str) -> Reply {
+    request("GET", url, &[], "")
+}
+
+/// Over HTTPS, only [`Authority::shared`] is trusted.
+pub fn request(method: &str, url: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Reply {
+    static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| client(&Authority::shared().certificate));
+    let mut request = CLIENT.request(method.parse().unwrap(), url).body(body.as_ref().to_vec());
+    for (name, value) in headers {
+        request = request.header(*name, *value);
+    }
+    let reply = block_on(async move {
+        let reply = request.send().await?;
+        let (status, headers) = (reply.status().as_u16(), reply.headers().clone());
+        reqwest::Result::Ok(Reply { status, headers, body: reply.text().await? })
+    });
+    reply.unwrap_or_else(|error| panic!("{method} {url}: {error:?}"))
+}
+
+#[allow(deprecated, reason = "ring is the one provider that the workspace builds")]
+fn client(authority: &Path) -> reqwest::Client {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_file(authority).unwrap()).unwrap();
+    let tls = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    // No connection is kept, since tests restart the servers.
+    let builder = reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).timeout(PATIENCE);
+    builder.tls_backend_preconfigured(tls).build().unwrap()
+}

@@ -1,0 +1,179 @@
+//! A TCP proxy between two loopback ports that misbehaves on request.
+
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, Weak};
+use std::thread;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// A new connection is closed at once.
+    Refuse,
+    /// A request that holds this text, in any letter case, is dropped with its connection.
+    LoseRequest(&'static str),
+    /// The server gets a request that holds this text, but the connection closes in place of its reply.
+    LoseReply(&'static str),
+    /// A request that holds this text waits until the next [`Proxy::heal`] or [`Proxy::inject`].
+    HoldRequest(&'static str),
+    /// A connection closes once it has carried this many bytes from the server.
+    CutAfter(usize),
+    /// A connection that has carried this many bytes from the server waits as in `HoldRequest`.
+    HoldAfter(usize),
+}
+
+pub struct Proxy {
+    pub port: u16,
+    target: u16,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    plan: Mutex<Plan>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Plan {
+    fault: Option<Fault>,
+    times: usize,
+    struck: usize,
+    generation: u64,
+    links: Vec<Weak<Link>>,
+    closed: bool,
+}
+
+struct Link {
+    client: TcpStream,
+    server: TcpStream,
+    lose_reply: AtomicBool,
+}
+
+impl Proxy {
+    pub fn to(target: u16) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let proxy = Self { port: listener.local_addr().unwrap().port(), target, shared: Arc::default() };
+        let shared = proxy.shared.clone();
+        thread::spawn(move || {
+            for client in listener.incoming().flatten().take_while(|_| !shared.plan.lock().unwrap().closed) {
+                if shared.strike(|fault| matches!(fault, Fault::Refuse)).is_none()
+                    && let Ok(server) = TcpStream::connect(("127.0.0.1", target))
+                {
+                    shared.join(Link { client, server, lose_reply: AtomicBool::new(false) });
+                }
+            }
+        });
+        proxy
+    }
+
+    /// The same URL, through the proxy.
+    pub fn reroute(&self, url: &str) -> String {
+        url.replace(&format!("127.0.0.1:{}", self.target), &format!("127.0.0.1:{}", self.port))
+    }
+
+    /// The fault strikes so many times, in place of any earlier one.
+    pub fn inject(&self, fault: Fault, times: usize) {
+        let mut plan = self.shared.plan.lock().unwrap();
+        (plan.fault, plan.times) = (Some(fault), times);
+        plan.generation += 1;
+        self.shared.changed.notify_all();
+    }
+
+    pub fn heal(&self) {
+        self.inject(Fault::Refuse, 0);
+    }
+
+    /// How many times faults have struck.
+    pub fn struck(&self) -> usize {
+        self.shared.plan.lock().unwrap().struck
+    }
+
+    pub fn cut_connections(&self) {
+        let links = std::mem::take(&mut self.shared.plan.lock().unwrap().links);
+        links.iter().filter_map(Weak::upgrade).for_each(|link| link.cut());
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.shared.plan.lock().unwrap().closed = true;
+        self.cut_connections();
+        self.heal();
+        // Wakes the thread that accepts, so that it ends.
+        drop(TcpStream::connect(("127.0.0.1", self.port)));
+    }
+}
+
+impl Shared {
+    fn join(self: &Arc<Self>, link: Link) {
+        let link = Arc::new(link);
+        self.plan.lock().unwrap().links.push(Arc::downgrade(&link));
+        for carry in [Self::carry_requests, Self::carry_replies] {
+            let (shared, link) = (self.clone(), link.clone());
+            thread::spawn(move || {
+                // A broken connection ends as a closed one does.
+                let _ = carry(&shared, &link);
+                link.cut();
+            });
+        }
+    }
+
+    fn carry_requests(&self, link: &Link) -> io::Result<()> {
+        relay(&link.client, &link.server, |bytes| {
+            let holds =
+                |text: &str| bytes.windows(text.len()).any(|at| at.eq_ignore_ascii_case(text.as_bytes()));
+            let fault = self.strike(|fault| match fault {
+                Fault::LoseRequest(text) | Fault::LoseReply(text) | Fault::HoldRequest(text) => holds(text),
+                _ => false,
+            });
+            link.lose_reply.fetch_or(matches!(fault, Some(Fault::LoseReply(_))), Ordering::SeqCst);
+            !matches!(fault, Some(Fault::LoseRequest(_)))
+        })
+    }
+
+    fn carry_replies(&self, link: &Link) -> io::Result<()> {
+        let mut carried = 0;
+        relay(&link.server, &link.client, |bytes| {
+            carried += bytes.len();
+            let fault = self.strike(
+                |fault| matches!(fault, Fault::CutAfter(limit) | Fault::HoldAfter(limit) if carried > limit),
+            );
+            !link.lose_reply.load(Ordering::SeqCst) && !matches!(fault, Some(Fault::CutAfter(_)))
+        })
+    }
+
+    /// Uses up the planned fault once, if it applies. A hold returns when it is over.
+    fn strike(&self, applies: impl FnOnce(Fault) -> bool) -> Option<Fault> {
+        let mut plan = self.plan.lock().unwrap();
+        let fault = plan.fault.filter(|&fault| plan.times > 0 && applies(fault))?;
+        plan.times -= 1;
+        plan.struck += 1;
+        if matches!(fault, Fault::HoldRequest(_) | Fault::HoldAfter(_)) {
+            let generation = plan.generation;
+            drop(self.changed.wait_while(plan, |plan| plan.generation == generation));
+        }
+        Some(fault)
+    }
+}
+
+impl Link {
+    fn cut(&self) {
+        for side in [&self.client, &self.server] {
+            // It fails only for a side that is closed already.
+            let _ = side.shutdown(Shutdown::Both);
+        }
+    }
+}
+
+fn relay(mut from: &TcpStream, mut to: &TcpStream, mut passes: impl FnMut(&[u8]) -> bool) -> io::Result<()> {
+    to.set_nodelay(true)?;
+    let mut buffer = vec![0; 64 * 1024];
+    loop {
+        let length = from.read(&mut buffer)?;
+        if length == 0 || !passes(&buffer[..length]) {
+            return Ok(());
+        }
+        to.write_all(&buffer[..length])?;
+    }
+}
