@@ -1,8 +1,10 @@
 //! The bytes of one version of a file, for readers that run on a blocking thread.
 
 use std::collections::VecDeque;
-use std::io::{self, BufRead, Read, Seek, SeekFrom};
+use std::fs::File;
+use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use blobsluice_model::storage::{Opened, Ranges};
@@ -11,6 +13,8 @@ use bytes::{Buf, Bytes, BytesMut};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
+
+use crate::text::fault_of;
 
 /// The content hash is made of one hash for each block, so that ranges may arrive in any order.
 const BLOCK: u64 = 256 << 10;
@@ -29,6 +33,8 @@ struct Shared {
     /// The whole file, or its first whole blocks.
     head: Bytes,
     remote: Option<Remote>,
+    /// Stands in for `remote`.
+    spool: Option<File>,
     state: Mutex<State>,
 }
 
@@ -50,7 +56,7 @@ struct State {
 
 impl Input {
     pub fn memory(content: Bytes) -> Self {
-        Self::new(content.len() as u64, content, None)
+        Self::new(content.len() as u64, content, None, None)
     }
 
     /// Must be called on the runtime. Reads fail once `abandoned` is cancelled.
@@ -60,12 +66,30 @@ impl Input {
             return Self::memory(opened.head.clone());
         }
         let remote = Remote { ranges: opened.ranges.clone(), runtime: Handle::current(), abandoned };
-        Self::new(size, opened.head.slice(..(fetched - fetched % BLOCK) as usize), Some(remote))
+        Self::new(size, opened.head.slice(..(fetched - fetched % BLOCK) as usize), Some(remote), None)
     }
 
-    fn new(size: u64, head: Bytes, remote: Option<Remote>) -> Self {
+    /// Keeps a stream for [`Self::cursor`] and [`Self::read_at`], in a temporary file unless it is small.
+    pub fn spooled(mut stream: impl BufRead) -> Result<Self> {
+        let mut start = Vec::new();
+        stream.by_ref().take(RUN * BLOCK).read_to_end(&mut start).map_err(fault_of)?;
+        if (start.len() as u64) < RUN * BLOCK {
+            return Ok(Self::memory(start.into()));
+        }
+        let (mut file, mut size) = (tempfile::tempfile().map_err(no_room)?, 0);
+        let mut stream = Read::chain(&start[..], stream);
+        while let bytes @ [_, ..] = stream.fill_buf().map_err(fault_of)? {
+            file.write_all(bytes).map_err(no_room)?;
+            let length = bytes.len();
+            stream.consume(length);
+            size += length as u64;
+        }
+        Ok(Self::new(size, Bytes::new(), None, Some(file)))
+    }
+
+    fn new(size: u64, head: Bytes, remote: Option<Remote>, spool: Option<File>) -> Self {
         let state = State { hashes: vec![None; size.div_ceil(BLOCK) as usize], ..State::default() };
-        Self(Arc::new(Shared { size, head, remote, state: Mutex::new(state) }))
+        Self(Arc::new(Shared { size, head, remote, spool, state: Mutex::new(state) }))
     }
 
     pub fn size(&self) -> u64 {
@@ -157,6 +181,13 @@ impl Input {
     }
 
     fn download(&self, blocks: Range<u64>) -> Result<Bytes> {
+        if let Some(file) = &self.0.spool {
+            let mut bytes = vec![0; ((blocks.end * BLOCK).min(self.size()) - blocks.start * BLOCK) as usize];
+            return file
+                .read_exact_at(&mut bytes, blocks.start * BLOCK)
+                .map(|()| bytes.into())
+                .map_err(no_room);
+        }
         self.receive(self.request(blocks.start * BLOCK..blocks.end * BLOCK)?)
     }
 
@@ -199,6 +230,10 @@ impl Input {
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn no_room(error: io::Error) -> Fault {
+    Fault::needs_person(format!("cannot use a temporary file: {error}"), "set TMPDIR to a folder with room")
 }
 
 struct Request {
@@ -290,7 +325,7 @@ impl Seek for Cursor {
     }
 }
 
-fn read_buffered(reader: &mut impl BufRead, out: &mut [u8]) -> io::Result<usize> {
+pub fn read_buffered(reader: &mut impl BufRead, out: &mut [u8]) -> io::Result<usize> {
     let length = reader.fill_buf()?.read(out)?;
     reader.consume(length);
     Ok(length)
@@ -330,7 +365,6 @@ mod tests {
             version: FileVersion { size: ranges.content.len() as u64, ..FileVersion::default() },
             labels: Labels::default(),
             content_type: None,
-            content_md5: None,
             head: ranges.content.slice(..BLOCK as usize + 5),
             ranges: ranges.clone(),
         };

@@ -3,6 +3,7 @@
 //! [`Pipeline::parse`] turns the text into a checked value once. `${...}` references stay unresolved inside
 //! it, until the node that needs one asks a [`Resolver`].
 
+mod dataset;
 mod destination;
 mod filename;
 mod limits;
@@ -13,15 +14,18 @@ mod rule;
 mod source;
 mod table_name;
 mod template;
+mod typing;
 mod validate;
 mod yaml;
 
+pub use dataset::{Instalment, Mode};
 pub use destination::{Destination, DestinationKind};
 pub use filename::{ArchiveKind, Codec, FileName};
 pub use limits::Limits;
 pub use mistake::Mistake;
-pub use pipeline::{Compression, Pipeline, UpdatedFiles, json_schema};
+pub use pipeline::{Compression, DeletedFiles, Pipeline, UpdatedFiles, json_schema};
 pub use route::{Route, Target};
 pub use rule::{Format, Mapping, Pattern, Rule, Symbol};
 pub use source::*;
 pub use template::{Resolver, Secret, Template};
+pub use typing::{DateOrder, DecimalSeparator, DeclaredType, Encoding, OnBadRow, OnTypeConflict};

@@ -30,6 +30,11 @@ struct PipelineFile {
     #[serde(default)]
     updated_files: UpdatedFiles,
     #[serde(default)]
+    deleted_files: DeletedFiles,
+    /// Tables to leave out, as `schema.table`. Their files are not read.
+    #[serde(default)]
+    exclude_tables: Vec<String>,
+    #[serde(default)]
     compression: Compression,
     #[serde(default)]
     limits: Limits,
@@ -53,6 +58,17 @@ pub enum UpdatedFiles {
     KeepEveryVersion,
 }
 
+/// What happens to a file's rows when the file is gone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DeletedFiles {
+    /// The file is marked deleted, and its rows stay.
+    #[default]
+    Keep,
+    /// Its rows are taken out.
+    Remove,
+}
+
 /// Whether compressed files and archives are opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -73,6 +89,8 @@ pub struct Pipeline {
     pub destination: Destination,
     pub interval: Duration,
     pub updated_files: UpdatedFiles,
+    pub deleted_files: DeletedFiles,
+    pub(crate) exclude_tables: Vec<String>,
     pub compression: Compression,
     pub limits: Limits,
     pub(crate) rules: Vec<Rule>,
@@ -99,6 +117,8 @@ impl Pipeline {
             destination,
             interval: default_interval(),
             updated_files: UpdatedFiles::default(),
+            deleted_files: DeletedFiles::default(),
+            exclude_tables: Vec::new(),
             compression: Compression::default(),
             limits: Limits::default(),
             rules,
@@ -117,19 +137,9 @@ impl Pipeline {
     }
 
     fn checked(file: PipelineFile) -> Result<Self, Mistake> {
-        let PipelineFile {
-            name,
-            source,
-            sources,
-            destination,
-            interval,
-            updated_files,
-            compression,
-            limits,
-            rules,
-        } = file;
+        let PipelineFile { name, destination, interval, compression, limits, rules, .. } = file;
         check_name("name", &name)?;
-        let sources = named_sources(source, sources)?;
+        let sources = named_sources(file.source, file.sources)?;
         destination.validate().map_err(|mistake| mistake.under("destination"))?;
         limits.validate().map_err(|mistake| mistake.under("limits"))?;
         if interval.is_zero() {
@@ -142,7 +152,27 @@ impl Pipeline {
         // The other limits fail a file rather than change its rows, and a failed file is tried again anyway.
         let shared = format!("{compression} {}", limits.record_size.as_u64());
         let routers = validate::routers(&rules, &shared)?;
-        Ok(Self { name, sources, destination, interval, updated_files, compression, limits, rules, routers })
+        if let Some(table) = file.exclude_tables.iter().find(|table| !table.contains('.')) {
+            return Err(Mistake::new(
+                "exclude_tables",
+                format!("`{table}` has no schema"),
+                "write `schema.table`",
+            ));
+        }
+        let PipelineFile { updated_files, deleted_files, exclude_tables, .. } = file;
+        Ok(Self {
+            name,
+            sources,
+            destination,
+            interval,
+            updated_files,
+            deleted_files,
+            exclude_tables,
+            compression,
+            limits,
+            rules,
+            routers,
+        })
     }
 }
 

@@ -1,13 +1,17 @@
 //! Which rule takes a file, and which table it feeds.
 
+use std::time::Duration;
+
 use blobsluice_model::digest::digest;
-use blobsluice_model::file::Shard;
+use blobsluice_model::file::{FileId, ObjectName, Shard};
 use blobsluice_model::names::normalise;
 use blobsluice_model::storage::Scope;
 use blobsluice_model::table::{Layout, TableKey};
 
 use crate::table_name::{NameTemplate, Values};
-use crate::{Compression, FileName, Mapping, Pipeline, Rule, UpdatedFiles};
+use crate::{
+    Compression, FileName, Format, Instalment, Mapping, OnTypeConflict, Pipeline, Rule, UpdatedFiles,
+};
 
 /// What becomes of an object that the pipeline takes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +20,14 @@ pub struct Route {
     pub target: Option<Target>,
     /// Stands for all the settings that decide the file's rows. When it changes, the file is loaded again.
     pub fingerprint: String,
+    pub settle: Duration,
+}
+
+impl Route {
+    /// The id of the file's dataset, or empty.
+    pub fn dataset(&self) -> &str {
+        self.target.as_ref().map_or("", |target| &target.table.dataset)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +36,8 @@ pub struct Target {
     pub rule: usize,
     pub table: TableKey,
     pub layout: Layout,
+    /// Set for a dataset's file.
+    pub instalment: Option<Instalment>,
 }
 
 /// A rule's routing keys, checked and parsed.
@@ -70,7 +84,12 @@ impl Router {
         let as_written =
             |name: &str, spelling: &str| name == spelling || name.strip_prefix('_') == Some(spelling);
         let plain = as_written(&schema, &spellings[0]) && as_written(&name, &spellings[1]);
-        TableKey { schema, name, origin: if plain { String::new() } else { spellings.join("/") } }
+        TableKey {
+            schema,
+            name,
+            origin: if plain { String::new() } else { spellings.join("/") },
+            dataset: String::new(),
+        }
     }
 
     /// `path` is what `__file` would hold.
@@ -79,6 +98,8 @@ impl Router {
         if let Some(pattern) = &rule.pattern {
             let captures = pattern.captures(file.unpacked).or_else(|| pattern.captures(file.name))?;
             groups.extend(captures.iter().skip(1).map(|group| group.map_or("", |group| group.as_str())));
+        } else if rule.mapping == Mapping::Datasets {
+            groups.push(Instalment::parse(file.name)?.0);
         } else if !rule.takes_extension(file.extension.as_deref()) {
             return None;
         }
@@ -91,6 +112,7 @@ impl Router {
                 schema: self.schema.name(values),
                 name: NameTemplate::literal(&normalise(&format!("{below}{}", file.stem))).name(values),
                 origin: path.to_owned(),
+                dataset: String::new(),
             },
         })
     }
@@ -98,7 +120,8 @@ impl Router {
 
 impl Rule {
     fn takes_extension(&self, extension: Option<&str>) -> bool {
-        extension.map_or(self.no_extension, |extension| self.format.extensions().contains(&extension))
+        self.format == Format::Blob
+            || extension.map_or(self.no_extension, |extension| self.format.extensions().contains(&extension))
     }
 }
 
@@ -112,23 +135,63 @@ impl Pipeline {
     pub fn route(&self, shard: &Shard, name: &str) -> Option<Route> {
         let file = self.file_name(name);
         let columns = self.shared_layout().flags();
-        if file.archive.is_some() {
-            let rules: Vec<_> =
-                self.rules_over(file.folder).map(|(_, _, router, _)| router.whole.as_bytes()).collect();
-            let fingerprint = || digest(rules.iter().copied().chain([&columns[..]]));
-            return (!rules.is_empty()).then(|| Route { target: None, fingerprint: fingerprint() });
+        let target = self.target(file.folder, &file, &shard.path(name));
+        let takes_whole =
+            |target: &Target| self.rules[target.rule].format == Format::Blob || target.instalment.is_some();
+        if file.archive.is_some() && !target.as_ref().is_some_and(takes_whole) {
+            let rules: Vec<_> = self
+                .rules_over(file.folder)
+                .filter(|(_, rule, ..)| rule.mapping != Mapping::Datasets)
+                .collect();
+            let settle = rules.iter().map(|(_, rule, ..)| rule.settle()).max()?;
+            let settings = rules.iter().map(|(_, _, router, _)| router.whole.as_bytes());
+            let excluded = self.exclude_tables.iter().map(String::as_bytes);
+            return Some(Route {
+                target: None,
+                fingerprint: digest(settings.chain(excluded).chain([&columns[..]])),
+                settle,
+            });
         }
-        let target = self.target(file.folder, &file, &shard.path(name))?;
+        let target = target.filter(|target| !self.excludes(&target.table))?;
         let reading = self.routers[target.rule].reading.as_bytes();
         let fingerprint = digest([reading, target.table.id().as_bytes(), &columns]);
-        Some(Route { target: Some(target), fingerprint })
+        Some(Route { settle: self.rules[target.rule].settle(), target: Some(target), fingerprint })
+    }
+
+    /// Where a file of the ledger lies and what becomes of it, if the pipeline still takes it.
+    pub fn locate(&self, file: &FileId) -> Option<(Shard, ObjectName, Route)> {
+        let split = |path, parted: bool| if parted { str::split_once(path, '/') } else { Some(("", path)) };
+        let (name, rest) = split(&file.path, !self.sources.contains_key(""))?;
+        let source = self.sources.get(name)?;
+        let (container, object) = split(rest, source.spans_containers())?;
+        let shard = Shard { source: name.to_owned(), container: container.to_owned() };
+        let route = self.route(&shard, object).filter(|_| source.filter().takes_name(object))?;
+        Some((shard, ObjectName { name: object.to_owned(), version_id: file.version_id.clone() }, route))
+    }
+
+    /// Whether a datasets rule would take the object, but for a slip in its timestamp or mode.
+    pub fn nearly_takes(&self, name: &str) -> bool {
+        let file = self.file_name(name);
+        self.rules_over(file.folder).any(|(_, rule, ..)| rule.mapping == Mapping::Datasets)
+            && Instalment::nearly_fits(file.name)
+    }
+
+    pub fn excludes(&self, table: &TableKey) -> bool {
+        self.exclude_tables.iter().any(|name| name.split_once('.') == Some((&table.schema, &table.name)))
     }
 
     /// Where the member at path `member` of the archive called `archive` goes. An archive belongs to the folder
-    /// that it lies in, and the member's own name chooses the rule.
+    /// that it lies in, and the member's own name chooses the rule. A dataset's members stay in the dataset.
     pub fn member_target(&self, shard: &Shard, archive: &str, member: &str) -> Option<Target> {
+        let (outer, inner) = (self.file_name(archive), self.file_name(member));
+        if let Some(dataset) =
+            self.target(outer.folder, &outer, "").filter(|target| target.instalment.is_some())
+        {
+            return matches!(inner.extension.as_deref(), None | Some("csv" | "parquet")).then_some(dataset);
+        }
         let path = blobsluice_model::file::member_path(&shard.path(archive), member);
-        self.target(self.file_name(archive).folder, &self.file_name(member), &path)
+        self.target(outer.folder, &inner, &path)
+            .filter(|target| target.instalment.is_none() && !self.excludes(&target.table))
     }
 
     /// The tables that the members of an archive may feed, as far as the rules alone tell.
@@ -158,9 +221,26 @@ impl Pipeline {
 
     fn target(&self, folder: &str, file: &FileName<'_>, path: &str) -> Option<Target> {
         self.rules_over(folder).find_map(|(place, rule, router, below)| {
-            let table = router.table(rule, below, file, path)?;
-            let layout = Layout { single_file: rule.mapping == Mapping::Files, ..self.shared_layout() };
-            Some(Target { rule: place, table, layout })
+            let mut table = router.table(rule, below, file, path)?;
+            let instalment =
+                (rule.mapping == Mapping::Datasets).then(|| Instalment::parse(file.name)).flatten();
+            if instalment.is_some() {
+                table.dataset = table.id();
+            }
+            let layout = Layout {
+                // A dataset has an order of its own, in which a changed file replaces its rows.
+                version: instalment.is_none() && self.shared_layout().version,
+                key: rule.key.iter().map(|name| normalise(name)).collect(),
+                single_file: rule.mapping == Mapping::Files,
+                rescued: rule.on_type_conflict == OnTypeConflict::Rescue,
+                ..self.shared_layout()
+            };
+            Some(Target {
+                rule: place,
+                table,
+                layout,
+                instalment: instalment.map(|(_, instalment)| instalment),
+            })
         })
     }
 
@@ -178,7 +258,7 @@ impl Pipeline {
     pub fn shared_layout(&self) -> Layout {
         let own =
             Layout { version: self.updated_files == UpdatedFiles::KeepEveryVersion, ..Layout::default() };
-        self.sources.values().fold(own, |layout, source| layout.merged(source.layout()))
+        self.sources.values().fold(own, |layout, source| layout.merged(&source.layout()))
     }
 }
 

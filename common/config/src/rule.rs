@@ -1,10 +1,14 @@
 //! One of a pipeline's `rules`: which files it takes, which table they feed, and how they are read.
 
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use blobsluice_model::names::normalise;
 use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Mistake;
+use crate::{DateOrder, DecimalSeparator, DeclaredType, Encoding, Mistake, OnBadRow, OnTypeConflict};
 
 /// The first rule that matches a file takes it.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -26,6 +30,13 @@ pub struct Rule {
     pub schema: Option<String>,
     /// Also take files that have no extension.
     pub no_extension: bool,
+    /// The columns to upsert by. They become the primary key. A dataset's default is its `cp__` columns.
+    #[serde(deserialize_with = "one_or_several")]
+    pub key: Vec<String>,
+    /// Leave a file until it has been unchanged this long. The default is 0s, and 1m for datasets.
+    #[serde(deserialize_with = "humantime_serde::deserialize", skip_serializing)]
+    #[schemars(with = "Option<String>")]
+    pub settle: Option<Duration>,
 
     /// Whether the first row names the columns. If not, they are `column_1`, `column_2`, ...
     pub header: bool,
@@ -47,8 +58,24 @@ pub struct Rule {
     pub null_value: Option<String>,
     /// What ends a row. The default is any of LF, CRLF and CR.
     pub line_separator: Option<Symbol>,
+    /// How the text is encoded, unless a byte order mark says. The default is UTF-8.
+    pub encoding: Option<Encoding>,
+    /// Where the records lie. JSON: a pointer such as `/data`. XML: `children`, `document`, or an element's name.
+    /// xlsx: a sheet's name.
+    pub records: Option<String>,
+
     /// Give numbers, booleans and dates in text their own types.
     pub infer_types: bool,
+    /// Give dates and times in text their own types.
+    pub infer_dates: bool,
+    /// How to read `05/06/2026`. The default is what the column's other values prove.
+    pub date_order: Option<DateOrder>,
+    /// How to read `1,500` and `1.500`. The default is what the column's other values prove.
+    pub decimal_separator: Option<DecimalSeparator>,
+    /// Types by column name. A row with a value that does not fit is a bad row.
+    pub columns: BTreeMap<String, DeclaredType>,
+    pub on_type_conflict: OnTypeConflict,
+    pub on_bad_row: OnBadRow,
 }
 
 impl Default for Rule {
@@ -62,6 +89,8 @@ impl Default for Rule {
             table: None,
             schema: None,
             no_extension: false,
+            key: Vec::new(),
+            settle: None,
             header: true,
             delimiter: None,
             quote: Symbol("\"".to_owned()),
@@ -72,9 +101,30 @@ impl Default for Rule {
             skip_bottom: 0,
             null_value: None,
             line_separator: None,
+            encoding: None,
+            records: None,
             infer_types: true,
+            infer_dates: true,
+            date_order: None,
+            decimal_separator: None,
+            columns: BTreeMap::new(),
+            on_type_conflict: OnTypeConflict::Widen,
+            on_bad_row: OnBadRow::Reject,
         }
     }
+}
+
+fn one_or_several<'de, D: serde::Deserializer<'de>>(yaml: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a column's name, or a list of them")]
+    enum Names {
+        One(String),
+        Several(Vec<String>),
+    }
+    Names::deserialize(yaml).map(|names| match names {
+        Names::One(name) => vec![name],
+        Names::Several(names) => names,
+    })
 }
 
 impl Rule {
@@ -82,10 +132,61 @@ impl Rule {
     pub(crate) const ROUTING_KEYS: &[&str] =
         &["folder", "nested", "mapping", "pattern", "table", "schema", "no_extension"];
 
+    const MOST_SKIPPED_AT_BOTTOM: u64 = 10_000;
+
+    pub fn settle(&self) -> Duration {
+        self.settle.unwrap_or(Duration::from_secs(if self.mapping == Mapping::Datasets { 60 } else { 0 }))
+    }
+
+    pub fn encoding(&self) -> &'static encoding_rs::Encoding {
+        self.encoding.map_or(encoding_rs::UTF_8, |encoding| encoding.0)
+    }
+
     /// Checks the keys that say how files are read. Keys in a mistake are relative to the rule.
     pub(crate) fn validate_reading(&self) -> Result<(), Mistake> {
-        if self.delimiter.as_ref() == Some(&self.quote) && !self.never_quoted {
-            return Err(Mistake::new("delimiter", "it is the same as `quote`", "change one of them"));
+        let symbols = [
+            ("quote", Some(&self.quote).filter(|_| !self.never_quoted)),
+            ("escape", self.escape.as_ref().filter(|escape| **escape != self.quote)),
+            ("line_separator", self.line_separator.as_ref()),
+            ("delimiter", self.delimiter.as_ref()),
+        ];
+        for (place, (key, symbol)) in symbols.iter().enumerate().filter(|(_, (_, symbol))| symbol.is_some()) {
+            if let Some((other, _)) = symbols[..place].iter().find(|(_, earlier)| earlier == symbol) {
+                return Err(Mistake::new(*key, format!("it is the same as `{other}`"), "change one of them"));
+            }
+        }
+        if self.skip_bottom > Self::MOST_SKIPPED_AT_BOTTOM {
+            let remedy = format!("use {} or less", Self::MOST_SKIPPED_AT_BOTTOM);
+            return Err(Mistake::new("skip_bottom", "too many rows would wait in memory", remedy));
+        }
+        match (self.format, self.records.as_deref()) {
+            (Format::Json, Some(pointer)) if !pointer.is_empty() && !pointer.starts_with('/') => {
+                return Err(Mistake::new(
+                    "records",
+                    "a JSON pointer starts with `/`",
+                    format!("write `/{pointer}`"),
+                ));
+            }
+            (Format::Json | Format::Xml | Format::Xlsx, _) | (_, None) => {}
+            _ => {
+                return Err(Mistake::new(
+                    "records",
+                    "only json, xml and xlsx have this key",
+                    "set `format`, or remove it",
+                ));
+            }
+        }
+        let mut keys = HashSet::from([String::new()]);
+        if let Some(name) = self.key.iter().find(|name| !keys.insert(normalise(name))) {
+            return Err(Mistake::new(
+                "key",
+                format!("`{name}` is blank, or named twice"),
+                "name each column once",
+            ));
+        }
+        let mut declared = HashSet::new();
+        if let Some(name) = self.columns.keys().find(|name| !declared.insert(normalise(name))) {
+            return Err(Mistake::new("columns", format!("`{name}` is declared twice"), "keep one spelling"));
         }
         Ok(())
     }
@@ -110,6 +211,14 @@ impl Rule {
 pub enum Format {
     Csv,
     Tsv,
+    Json,
+    Jsonl,
+    Xml,
+    Avro,
+    Parquet,
+    Xlsx,
+    /// A file of any name, unopened, as one row.
+    Blob,
 }
 
 impl Format {
@@ -118,6 +227,13 @@ impl Format {
         match self {
             Self::Csv => &["csv"],
             Self::Tsv => &["tsv", "tab"],
+            Self::Json => &["json"],
+            Self::Jsonl => &["jsonl", "ndjson"],
+            Self::Xml => &["xml"],
+            Self::Avro => &["avro"],
+            Self::Parquet => &["parquet"],
+            Self::Xlsx => &["xlsx"],
+            Self::Blob => &[],
         }
     }
 }
@@ -133,6 +249,8 @@ pub enum Mapping {
     Pattern,
     /// A table for each subfolder.
     Subfolders,
+    /// Ordered full and incremental loads, named `{dataset}_{yyyyMMddHHmmss}_{full|inc}[_partN]`.
+    Datasets,
 }
 
 /// A regular expression that must match a whole name.
@@ -186,6 +304,9 @@ impl From<Pattern> for String {
 pub struct Symbol(String);
 
 impl Symbol {
+    /// In bytes.
+    pub const LONGEST: usize = 16;
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -195,8 +316,8 @@ impl TryFrom<String> for Symbol {
     type Error = &'static str;
 
     fn try_from(written: String) -> Result<Self, Self::Error> {
-        if written.is_empty() {
-            return Err("expected a character");
+        if !(1..=Self::LONGEST).contains(&written.len()) || written.contains('\0') {
+            return Err("expected a character, or a few");
         }
         Ok(Self(written.replace(r"\t", "\t").replace(r"\n", "\n").replace(r"\r", "\r")))
     }

@@ -57,7 +57,8 @@ fn router(rule: &Rule, shared: &str) -> Result<Router, Mistake> {
         Some(schema) => name_template(rule, "schema", schema)?,
         None => NameTemplate::literal(if path.is_empty() { "root" } else { path }),
     };
-    let table = rule.table.as_deref().unwrap_or("{dir}_{type}");
+    let usual = if rule.mapping == Mapping::Datasets { "{dataset}" } else { "{dir}_{type}" };
+    let table = rule.table.as_deref().unwrap_or(usual);
     let table = (rule.mapping != Mapping::Files).then(|| name_template(rule, "table", table)).transpose()?;
 
     let mut keys = set_keys(rule);
@@ -86,6 +87,10 @@ fn check_mapping(rule: &Rule) -> Result<(), Mistake> {
 }
 
 fn name_template(rule: &Rule, key: &str, written: &str) -> Result<NameTemplate, Mistake> {
+    if rule.mapping == Mapping::Datasets {
+        let template = NameTemplate::parse(&written.replace("{dataset}", "$1"));
+        return template.map_err(|cause| Mistake::new(key, cause, "use text, `{dir}` and `{dataset}`"));
+    }
     let template = NameTemplate::parse(written).map_err(|cause| Mistake::new(key, cause, PLACEHOLDERS))?;
     let (used, groups) =
         (template.highest_group(), rule.pattern.as_ref().map_or(0, |pattern| pattern.groups()));

@@ -37,7 +37,7 @@ pub fn lines(batch: &Batch) -> impl Iterator<Item = u64> {
 
 /// The bytes in the batch's buffers.
 pub fn byte_size(batch: &Batch) -> usize {
-    let columns = batch.columns.iter().chain(&batch.rescued);
+    let columns = batch.columns.iter().chain(&batch.rescued).chain(&batch.deleted);
     batch.lines.len() + columns.map(|it| it.validity.len() + it.values.len() + it.ends.len()).sum::<usize>()
 }
 
@@ -78,6 +78,14 @@ impl ColumnBuilder {
             self.push_end();
         }
         self.push_validity(false);
+    }
+
+    /// Adds NULLs until the column has so many rows.
+    #[inline]
+    pub fn pad_to(&mut self, rows: usize) {
+        while self.rows < rows {
+            self.push_null();
+        }
     }
 
     /// For the fixed-width types. A float is given as its bits.

@@ -19,17 +19,25 @@ use crate::file::FileVersion;
     Deserialize,
     strum::Display,
     strum::EnumString,
-    strum::IntoStaticStr,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum FileStatus {
-    /// To be read whatever its version: it is new, or a table that it fed is gone.
+    Failed,
+    /// A dataset's file that waits for another.
+    Held,
+    /// Not settled yet. Like `Loading`, it is shown but never stored.
+    Deferred,
+    Loading,
+    /// To be read whatever its version: it is new, a resync asks for it, or a table that it fed is gone.
     #[default]
     Queued,
     Loaded,
-    Failed,
-    /// A tombstone, which keeps the revision. The file's rows stay.
+    /// Someone chose not to load this version.
+    Skipped,
+    /// A dataset's file that is older than the newest `full`.
+    Superseded,
+    /// A tombstone, which keeps the revision.
     Deleted,
 }
 
@@ -51,7 +59,7 @@ pub struct LedgerEntry {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Contents {
-    /// Of the bytes that the rows came from.
+    /// Of the bytes that the rows came from. Empty if the Destination holds nothing of the file.
     pub hash: String,
     pub size: u64,
     /// What `__version` holds in the rows. Empty where the table has no such column.
@@ -75,6 +83,11 @@ impl Contents {
     pub fn rows_loaded(&self) -> u64 {
         self.fed.iter().map(|fed| fed.rows).sum()
     }
+
+    /// Whether some version of the file has been loaded, and not taken out again.
+    pub fn is_in_place(&self) -> bool {
+        !self.hash.is_empty()
+    }
 }
 
 /// How a load ended for one file.
@@ -93,6 +106,15 @@ pub enum Outcome {
         version: FileVersion,
         fault: Fault,
     },
+    Held {
+        version: FileVersion,
+        fault: Fault,
+    },
+    Superseded,
+    Skipped {
+        version: FileVersion,
+    },
+    Requeued,
 }
 
 impl LedgerEntry {
@@ -101,9 +123,19 @@ impl LedgerEntry {
         self.status == FileStatus::Loaded && self.speaks_of(version, fingerprint)
     }
 
-    /// Whether reading `version` under `fingerprint` is known to fail.
-    pub fn has_failed(&self, version: &FileVersion, fingerprint: &str) -> bool {
-        self.status == FileStatus::Failed && self.speaks_of(version, fingerprint)
+    /// Whether a listing that shows `version` calls for a load.
+    pub fn is_behind(&self, version: &FileVersion, fingerprint: &str, retry_failed: bool) -> bool {
+        match self.status {
+            FileStatus::Loaded => !self.speaks_of(version, fingerprint),
+            FileStatus::Failed => retry_failed || !self.speaks_of(version, fingerprint),
+            FileStatus::Skipped => !self.version.same_as(version),
+            FileStatus::Superseded => self.fingerprint != fingerprint,
+            FileStatus::Held
+            | FileStatus::Deferred
+            | FileStatus::Loading
+            | FileStatus::Queued
+            | FileStatus::Deleted => true,
+        }
     }
 
     /// Whether `version` needs no rows written if its content hash turns out to be the stored one.
@@ -118,10 +150,16 @@ impl LedgerEntry {
         self.version.same_as(version) && self.fingerprint == fingerprint
     }
 
-    /// The entry that follows this one.
-    pub fn after(self, outcome: Outcome, fingerprint: &str) -> Self {
-        let next =
-            Self { revision: self.revision + 1, fingerprint: fingerprint.to_owned(), failure: None, ..self };
+    /// The entry that follows this one. With `purged`, the rows that it knows of are gone.
+    pub fn after(self, outcome: Outcome, fingerprint: &str, purged: bool) -> Self {
+        let contents = if purged { Contents::default() } else { self.contents };
+        let next = Self {
+            revision: self.revision + 1,
+            fingerprint: fingerprint.to_owned(),
+            failure: None,
+            contents,
+            ..self
+        };
         match outcome {
             Outcome::Loaded { version, contents } => {
                 Self { status: FileStatus::Loaded, version, contents, ..next }
@@ -131,6 +169,12 @@ impl LedgerEntry {
             Outcome::Failed { version, fault } => {
                 Self { status: FileStatus::Failed, version, failure: Some(fault), ..next }
             }
+            Outcome::Held { version, fault } => {
+                Self { status: FileStatus::Held, version, failure: Some(fault), ..next }
+            }
+            Outcome::Superseded => Self { status: FileStatus::Superseded, ..next },
+            Outcome::Skipped { version } => Self { status: FileStatus::Skipped, version, ..next },
+            Outcome::Requeued => Self { status: FileStatus::Queued, ..next },
         }
     }
 }

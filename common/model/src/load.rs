@@ -1,41 +1,71 @@
-//! The commit protocol, as scanners and decoders see it. `docs/architecture.md` explains why it is safe.
+//! The commit protocol, as the other roles see it. `docs/architecture.md` explains why it is safe.
 
 use async_trait::async_trait;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::batch::Batch;
 use crate::file::{FileId, FileVersion, Labels};
-use crate::ledger::{LedgerEntry, Outcome};
-use crate::report::{Status, StatusQuery};
+use crate::ledger::{FileStatus, LedgerEntry, Outcome};
+use crate::report::Journal;
 use crate::table::{Needs, Table};
 
-/// One pipeline's Destination. Every call may be repeated, and may run beside any other in any process.
+/// One pipeline's Destination. Every call may be repeated, and may run beside any other in any process. Those
+/// that only read work before there is a ledger, and do not make one.
 #[async_trait]
 pub trait Loader: Send + Sync {
     /// Readies the Destination for a scan: makes or checks the ledger, records the pipeline's settings, and
     /// queues the files of tables that someone dropped.
     async fn prepare(&self) -> Result<()>;
 
-    /// The files of a listing page that differ from the ledger. Writes nothing.
+    /// The files of a listing page that differ from the ledger.
     async fn changed(&self, page: Vec<Seen>, retry_failed: bool) -> Result<Vec<Changed>>;
 
-    /// Step 1 of a load, before any object is read. The claim lapses unless it is renewed.
-    async fn claim(&self, lease: &Lease, tables: Vec<String>) -> Result<Claim>;
+    /// Step 1 of a load, before any object is read: an answer for each write of the lease, in order. The claim
+    /// lapses unless it is renewed.
+    async fn claim(&self, lease: &Lease) -> Result<Vec<Claimed>>;
 
     /// Keeps a claim alive, or gives it up. Leases only save work, so this cannot fail.
     async fn hold(&self, lease: &Lease, hold: Hold);
+
+    async fn tables(&self, query: TableQuery) -> Result<Vec<Table>>;
 
     /// Makes or grows one table, in a transaction of its own.
     async fn reshape(&self, needs: Needs) -> Result<Reshaped>;
 
     /// Commits the load whole on [`Part::Commit`]; if `parts` ends before that, nothing is written. A revision
     /// that has moved is a `Moved` fault. After a `Passing` fault the load may or may not have been committed,
-    /// and the next claim tells which.
-    async fn load(&self, plan: Plan, parts: BoxStream<'static, Part>) -> Result<()>;
+    /// and the next claim tells which. Only a plan that compares finds mismatches, and it commits nothing.
+    async fn load(&self, plan: Plan, parts: BoxStream<'static, Part>) -> Result<Vec<Tally>>;
 
-    /// What the ledger says. Writes nothing, even when there is no ledger yet.
-    async fn status(&self, query: StatusQuery) -> Result<Status>;
+    /// One page of the ledger, in the order of keys.
+    async fn files(&self, query: FileQuery) -> Result<Vec<(FileId, LedgerEntry)>>;
+
+    /// How many rows each file has in the table with this id.
+    async fn tally(&self, table: &str) -> Result<Vec<Tally>>;
+
+    /// The latest history and some rejected rows, of one file if `file` is given.
+    async fn journal(&self, limit: u32, file: Option<String>) -> Result<Journal>;
+
+    /// Adds a line to the history.
+    async fn note(&self, text: &str) -> Result<()>;
+}
+
+/// Every page that `query` and those after it give.
+pub fn pages(loader: &dyn Loader, query: FileQuery) -> BoxStream<'_, Result<Vec<(FileId, LedgerEntry)>>> {
+    let next = move |query: Option<FileQuery>| async move {
+        let Some(query) = query else { return Ok(None) };
+        let page = loader.files(query.clone()).await?;
+        let last = page.last().filter(|_| page.len() == query.limit as usize);
+        let rest = last.map(|(file, _)| FileQuery { after: file.key(), ..query });
+        Ok(Some((page, rest)))
+    };
+    stream::try_unfold(Some(query), next).boxed()
+}
+
+pub async fn all_files(loader: &dyn Loader, group: Group) -> Result<Vec<(FileId, LedgerEntry)>> {
+    pages(loader, FileQuery::of(group)).try_concat().await
 }
 
 /// A listed file that a rule takes.
@@ -52,6 +82,8 @@ pub struct Changed {
     pub position: usize,
     /// For its event.
     pub write: String,
+    /// What the ledger says of the listed version, or `Loading` if a decoder has claimed it.
+    pub status: FileStatus,
 }
 
 /// One decoder's hold on some writes.
@@ -65,7 +97,7 @@ pub struct Lease {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Write {
     pub file: FileId,
-    /// From the file's event.
+    /// From the file's event. A write without one has no idempotency key.
     pub id: String,
 }
 
@@ -75,14 +107,6 @@ pub enum Hold {
     Release,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Claim {
-    /// One for each write of the lease, in order.
-    pub files: Vec<Claimed>,
-    /// Those of the tables asked for, by id, that exist.
-    pub tables: Vec<Table>,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Claimed {
     Granted(Box<LedgerEntry>),
@@ -90,6 +114,36 @@ pub enum Claimed {
     Busy,
     /// This write was committed a short while ago.
     Done,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TableQuery {
+    All,
+    Ids(Vec<String>),
+}
+
+/// Some of a pipeline's files.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Group {
+    /// Those whose path starts so.
+    Under(String),
+    Dataset(String),
+    /// Those with rows in the table of this id.
+    Feeding(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileQuery {
+    pub group: Group,
+    /// Only keys past this one.
+    pub after: String,
+    pub limit: u32,
+}
+
+impl FileQuery {
+    pub fn of(group: Group) -> Self {
+        Self { group, after: String::new(), limit: 5000 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,12 +159,27 @@ pub struct Plan {
     pub settings: String,
     pub tables: Vec<PlannedTable>,
     pub files: Vec<PlannedFile>,
+    /// For a load that rests on a whole group of files: the sum of their revisions, which any change raises.
+    pub guard: Option<(Group, u64)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PlannedTable {
     pub id: String,
     pub revision: u64,
+    pub treatment: Treatment,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Treatment {
+    /// The new rows join the others.
+    Update,
+    /// They take the place of all the others.
+    Refill,
+    /// So do these columns.
+    Rebuild(Box<Table>),
+    /// They are only compared with those that the table has.
+    Compare,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -119,8 +188,18 @@ pub struct PlannedFile {
     /// As claimed.
     pub revision: u64,
     pub fingerprint: String,
-    /// `None` when the load writes no rows of this file, and leaves those that it has.
-    pub rows: Option<NewRows>,
+    /// The id of its dataset, or empty.
+    pub dataset: String,
+    pub change: Change,
+}
+
+/// What a load does to a file's rows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    Keep,
+    Write(Box<NewRows>),
+    /// Those of every version go.
+    Purge,
 }
 
 /// What all the new rows of a file have in common.
@@ -134,6 +213,7 @@ pub struct NewRows {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "nearly every part is of the large kind")]
 pub enum Part {
     Rows(Batch),
     Rejects(Rejects),
@@ -151,11 +231,19 @@ pub struct Rejects {
     pub rows: Vec<Reject>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reject {
     pub line: u64,
     /// Free of NUL.
     pub reason: String,
     /// Free of NUL, without its line end, and cut if huge.
     pub raw: String,
+}
+
+/// A number of rows with one `__file` and `__version`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tally {
+    pub file: String,
+    pub row_version: String,
+    pub rows: u64,
 }

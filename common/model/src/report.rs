@@ -1,53 +1,28 @@
-//! What `status` and `check` show. These types are also their JSON output.
+//! What the roles tell users.
 
-use std::collections::BTreeMap;
+use std::fmt;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::file::{ObjectName, Shard};
-use crate::ledger::FileStatus;
 use crate::load::Reject;
-use crate::table::{Column, Needs};
+use crate::table::{Column, Needs, Table};
 use crate::{Fault, Result};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StatusQuery {
-    /// The most files to list, and the most rejected rows.
-    pub limit: u32,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Status {
-    pub tables: Vec<TableStatus>,
-    pub file_counts: BTreeMap<FileStatus, u64>,
-    /// Failed files first, then those with rejects, then the latest.
-    pub files: Vec<FileReport>,
-    pub rows_rejected: u64,
+pub struct Journal {
+    /// The latest first.
+    pub history: Vec<Happening>,
     pub rejects: Vec<RejectReport>,
 }
 
+/// A sync that did something, a change to a table, or a command.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TableStatus {
-    pub table: String,
-    pub files: u64,
-    /// Of the latest loaded version of each file.
-    pub rows: u64,
-    pub columns: Vec<Column>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FileReport {
-    pub file: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub version_id: String,
-    pub status: FileStatus,
-    pub modified_at: DateTime<Utc>,
-    pub rows_loaded: u64,
-    pub rows_rejected: u64,
-    pub error: Option<String>,
-    pub warnings: Vec<String>,
+pub struct Happening {
+    pub at: DateTime<Utc>,
+    pub text: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,11 +32,104 @@ pub struct RejectReport {
     pub row: Reject,
 }
 
-/// Reads the start of a file as a load would, and writes nothing.
+/// What a decoder does on request, rather than for an event.
 #[async_trait]
-pub trait Previewer: Send + Sync {
-    /// One preview for a plain file, and one for each of the first members of an archive that a rule takes.
+pub trait Inspector: Send + Sync {
+    /// Reads the start of a file as a load would, and writes nothing: one preview for a plain file, and one for
+    /// each of the first members of an archive that a rule takes.
     async fn preview(&self, shard: &Shard, object: &ObjectName) -> Result<Vec<Preview>>;
+
+    /// Reads the files of a table again, and tells of each whose rows the table does not hold as they are.
+    async fn compare(&self, table: &Table) -> Result<Vec<Difference>>;
+
+    /// Infers a table's columns afresh, and loads all its files in one transaction. Without `force`, it refuses
+    /// to drop rows whose files it cannot read.
+    async fn rebuild(&self, table: &Table, force: bool) -> Result<Summary>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Difference {
+    pub file: String,
+    pub difference: String,
+}
+
+/// What a pass, or one event of it, came to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    pub files_loaded: u64,
+    pub files_unchanged: u64,
+    /// Files that are held back count too.
+    pub files_failed: u64,
+    pub files_deferred: u64,
+    pub files_deleted: u64,
+    pub files_superseded: u64,
+    pub rows_loaded: u64,
+    pub rows_rejected: u64,
+    pub bytes_read: u64,
+    pub failures: Vec<FileFailure>,
+    /// What stopped work without being a file's fault.
+    pub errors: Vec<Fault>,
+}
+
+impl Summary {
+    /// More are only counted. `status` lists them all.
+    const MOST_FAILURES: usize = 10_000;
+    const MOST_ERRORS: usize = 100;
+
+    pub fn add(&mut self, other: Self) {
+        self.files_loaded += other.files_loaded;
+        self.files_unchanged += other.files_unchanged;
+        self.files_failed += other.files_failed;
+        self.files_deferred += other.files_deferred;
+        self.files_deleted += other.files_deleted;
+        self.files_superseded += other.files_superseded;
+        self.rows_loaded += other.rows_loaded;
+        self.rows_rejected += other.rows_rejected;
+        self.bytes_read += other.bytes_read;
+        self.failures.extend(other.failures.into_iter().take(Self::MOST_FAILURES - self.failures.len()));
+        other.errors.into_iter().for_each(|fault| self.add_error(fault));
+    }
+
+    pub fn add_error(&mut self, fault: Fault) {
+        if self.errors.len() < Self::MOST_ERRORS && !self.errors.contains(&fault) {
+            self.errors.push(fault);
+        }
+    }
+
+    pub fn is_success(&self) -> bool {
+        self.files_failed == 0 && self.errors.is_empty()
+    }
+
+    pub fn changed_something(&self) -> bool {
+        self.files_loaded + self.files_failed + self.files_deleted + self.files_superseded > 0
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} loaded ({})", counted(self.files_loaded, "file"), counted(self.rows_loaded, "row"))?;
+        let others = [
+            (self.files_unchanged, "unchanged"),
+            (self.files_failed, "failed"),
+            (self.files_deferred, "not settled yet"),
+            (self.files_deleted, "deleted"),
+            (self.files_superseded, "superseded"),
+        ];
+        others
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .try_for_each(|(count, what)| write!(out, ", {count} {what}"))?;
+        if self.rows_rejected > 0 {
+            write!(out, ", {} rejected", counted(self.rows_rejected, "row"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// `1 file`, `2 files`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,5 +161,5 @@ pub struct Finding {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileFailure {
     pub file: String,
-    pub fault: Fault,
+    pub error: String,
 }

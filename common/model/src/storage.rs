@@ -46,8 +46,6 @@ pub struct Opened {
     pub version: FileVersion,
     pub labels: Labels,
     pub content_type: Option<String>,
-    /// As the store reports it, in base64.
-    pub content_md5: Option<String>,
     /// The first `min(head, size)` bytes.
     pub head: Bytes,
     pub ranges: Arc<dyn Ranges>,

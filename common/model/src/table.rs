@@ -6,15 +6,18 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::digest;
-use crate::names::{normalise, shortened, suffixed};
+use crate::names::{normalise, normalise_part, shortened, suffixed};
 use crate::types::ColumnType;
-use crate::{Fault, Result};
+use crate::{Class, Fault, Result};
 
 /// PostgreSQL's 1,600 columns, less room for ours.
 pub const MAX_COLUMNS: usize = 1590;
 
 /// Our own columns and PostgreSQL's, which no column from a file may be called.
-const RESERVED: [&str; 14] = [
+const RESERVED: [&str; 17] = [
+    "__order",
+    "__rank",
+    "__deleted",
     "__file",
     "__line",
     "__version",
@@ -41,12 +44,22 @@ pub struct TableKey {
     /// The part of a file's path that the name was made from, as written: it keeps the tables of `a-b.csv` and
     /// `a_b.csv` apart. Empty when the rule alone gives the name.
     pub origin: String,
+    /// The id of the dataset that the table belongs to, or empty.
+    #[serde(default)]
+    pub dataset: String,
 }
 
 impl TableKey {
     /// The table's identity within its pipeline.
     pub fn id(&self) -> String {
-        digest([&self.schema, &self.name, &self.origin])
+        digest([&self.schema, &self.name, &self.origin, &self.dataset])
+    }
+
+    /// The table of one client of this dataset.
+    pub fn for_client(&self, client: &str) -> Self {
+        let part = normalise_part(client);
+        let origin = if part == client { self.origin.clone() } else { format!("{}/{client}", self.origin) };
+        Self { schema: format!("{}_{part}", self.schema), origin, ..self.clone() }
     }
 }
 
@@ -63,9 +76,11 @@ impl fmt::Display for TableName {
 }
 
 /// Which of our optional columns a table has, and so what its primary key is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Layout {
+    /// The normalised names of the columns that rows are upserted by. With none, the key is the file and the line.
+    pub key: Vec<String>,
     /// The table holds one file, so `__file` is not in its key.
     pub single_file: bool,
     pub version: bool,
@@ -76,18 +91,19 @@ pub struct Layout {
 
 impl Layout {
     /// Whether a table with this layout can take rows that were meant for `wanted`.
-    pub fn covers(self, wanted: Self) -> bool {
-        self.version == wanted.version && self.merged(wanted) == self
+    pub fn covers(&self, wanted: &Self) -> bool {
+        self.version == wanted.version && self.key == wanted.key && self.merged(wanted) == *self
     }
 
     /// The columns that a pipeline adds to all its tables, for a digest.
-    pub fn flags(self) -> [u8; 3] {
+    pub fn flags(&self) -> [u8; 3] {
         [self.version, self.metadata, self.tags].map(u8::from)
     }
 
-    /// The narrowest layout that has all that either has.
-    pub fn merged(self, other: Self) -> Self {
+    /// The narrowest layout that has all that either has, and the key of this one.
+    pub fn merged(&self, other: &Self) -> Self {
         Self {
+            key: self.key.clone(),
             single_file: self.single_file && other.single_file,
             version: self.version || other.version,
             metadata: self.metadata || other.metadata,
@@ -146,6 +162,33 @@ pub enum Demand {
     Exactly,
 }
 
+impl Demand {
+    pub fn of(declared: bool, rescues: bool) -> Self {
+        match (declared, rescues) {
+            (true, _) => Self::Exactly,
+            (false, true) => Self::Keep,
+            (false, false) => Self::Widen,
+        }
+    }
+}
+
+impl Needs {
+    /// Joins these to the needs of the same table in `all`.
+    pub fn add_to(self, all: &mut Vec<Self>) {
+        let Some(same) =
+            all.iter_mut().find(|needs| needs.key == self.key && needs.layout.key == self.layout.key)
+        else {
+            return all.push(self);
+        };
+        same.layout = same.layout.merged(&self.layout);
+        for header in self.headers {
+            if !same.headers.contains(&header) {
+                same.headers.push(header);
+            }
+        }
+    }
+}
+
 impl Table {
     /// A table with no columns yet, under the name that it asks for.
     pub fn new(key: TableKey, layout: Layout) -> Self {
@@ -174,6 +217,11 @@ impl Table {
         bound
     }
 
+    /// Whether a row takes the place of another with its key, from whatever file.
+    pub fn is_keyed(&self) -> bool {
+        !self.layout.key.is_empty()
+    }
+
     /// This table, grown to meet `needs`. The revision is left as it is.
     pub fn grown(&self, needs: &Needs) -> Result<Self> {
         if self.layout.version && !needs.layout.version {
@@ -185,8 +233,29 @@ impl Table {
                 "set `updated_files` and `include` as they were, name another `table`, or drop this one",
             ));
         }
-        let mut table = Self { layout: self.layout.merged(needs.layout), ..self.clone() };
+        if self.layout.key != needs.layout.key {
+            let shown = |key: &[String]| {
+                if key.is_empty() { "no key".to_owned() } else { format!("the key ({})", key.join(", ")) }
+            };
+            let cause = format!(
+                "table {} has {}, and the file would need {}",
+                self.name,
+                shown(&self.layout.key),
+                shown(&needs.layout.key)
+            );
+            let class = if self.key.dataset.is_empty() { Class::NeedsPerson } else { Class::BadFile };
+            return Err(
+                Fault::new(class, cause).with_remedy("check `key`; if it is right, run `resync --rebuild`")
+            );
+        }
+        let mut table = Self { layout: self.layout.merged(&needs.layout), ..self.clone() };
         needs.headers.iter().try_for_each(|fields| table.admit(fields))?;
+        let key = needs.layout.key.iter().map(|name| Field {
+            name: name.clone(),
+            kind: ColumnType::Untyped,
+            demand: Demand::Widen,
+        });
+        table.admit(&key.collect::<Vec<_>>())?;
         Ok(table)
     }
 
@@ -226,7 +295,7 @@ impl Table {
                         "column {} of {} is {}, and cannot become the declared {}",
                         column.name, self.name, column.kind, field.kind
                     ),
-                    "change `columns`, or drop the table so that the next sync makes it again",
+                    "change `columns`, or run `resync --rebuild`",
                 ));
             }
             _ => column.kind = joined,

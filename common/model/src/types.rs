@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum ColumnType {
-    /// Only NULLs and empty values so far. Stored as text until a value gives it a type.
+    /// Only NULLs and blank values so far. Stored as text until a value gives it a type.
     #[default]
     Untyped,
     Boolean,
@@ -51,6 +51,14 @@ impl ColumnType {
 
     pub fn holds(self, other: Self) -> bool {
         self.join(other) == self
+    }
+
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Integer | Self::Decimal | Self::Float)
+    }
+
+    pub fn has_date(self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp | Self::TimestampTz)
     }
 
     /// Whether each value takes eight bytes in a batch.

@@ -1,14 +1,36 @@
 //! Reads one file into batches for its tables. All of it blocks, and none of it knows of the ledger.
 
-use blobsluice_config::Pipeline;
+mod batches;
+mod build;
+mod preview;
+mod roles;
+mod sink;
+mod survey;
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use blobsluice_config::{OnTypeConflict, Pipeline};
 use blobsluice_model::file::{ObjectName, Shard};
 use blobsluice_model::ledger::Fed;
 use blobsluice_model::load::Part;
-use blobsluice_model::report::Preview;
 use blobsluice_model::table::{Needs, Table};
 use blobsluice_model::{Fault, Result};
 
+use self::batches::{Batches, Outlet};
+use self::build::Guide;
+pub use self::preview::{preview, shown};
+pub use self::sink::{Halt, NUL, RAW_BYTES, Sink};
+use self::sink::{Notes, Work};
+use self::survey::{Surveyed, Surveyor};
 use crate::input::Input;
+use crate::unpack::{self, Member};
+
+/// The head of a file, from which a new table's columns are first tried.
+const HEAD_RECORDS: u64 = 10_000;
+const HEAD_MEMBERS: usize = 5;
+/// The ledger keeps a file's warnings, and an archive may have some for each member.
+const MOST_WARNINGS: usize = 20;
 
 /// One version of an object that the pipeline takes: a plain file or an archive.
 #[derive(Clone, Copy)]
@@ -18,23 +40,22 @@ pub struct File<'a> {
     pub object: &'a ObjectName,
     pub input: &'a Input,
     pub content_type: Option<&'a str>,
-    pub content_md5: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extent {
-    /// The first few MiB: a guess at a new table's columns, which saves reading a large file twice.
+    /// A guess at a new table's columns, which saves reading a large file twice.
     Head,
     Whole,
 }
 
 /// What the values of a file need, and what they prove about their own spelling.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Survey {
     /// One for each table that the file feeds.
     pub needs: Vec<Needs>,
-    /// Whether all of the file was seen, or only its head.
-    pub whole: bool,
+    pub extent: Extent,
+    members: BTreeMap<String, Surveyed>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -44,27 +65,43 @@ pub struct Decoded {
     pub warnings: Vec<String>,
 }
 
-/// Why a file was not decoded to its end.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Stop {
-    /// A table is missing, a value does not fit its column, or a spelling needs the rest of the file as proof.
-    Misfit,
-    Fault(Fault),
-}
-
-impl From<Fault> for Stop {
-    fn from(fault: Fault) -> Self {
-        Self::Fault(fault)
+impl Survey {
+    /// Whether a head alone would have to guess, as it would for `05/06/2026`.
+    pub fn is_in_doubt(&self) -> bool {
+        self.members.values().any(|member| !member.warnings.is_empty())
     }
 }
 
-/// Checks the values without keeping them. `tables` are those that exist so far.
-///
-/// Once the tables have grown to meet a whole survey's needs, [`decode`] with that survey meets no misfit. A
-/// head survey is `None` if the head alone would have to guess, as it would for `05/06/2026`.
-pub fn survey(file: File<'_>, tables: &[Table], extent: Extent) -> Result<Option<Survey>> {
-    let _ = (file, tables, extent);
-    Err(Fault::bug("no reader yet"))
+/// Checks the values without keeping them. `tables` are those that exist so far. Once they have grown to meet
+/// a whole survey's needs, [`decode`] with that survey meets no misfit.
+pub fn survey(file: File<'_>, tables: &[Table], extent: Extent) -> Result<Survey> {
+    let mut survey = Survey { needs: Vec::new(), extent, members: BTreeMap::new() };
+    let walked = each_member(file, extent, &mut |member| {
+        let (name, target) = (member.name.clone(), member.target.clone());
+        let surveyor = Surveyor::new(&file.pipeline.rules()[target.rule], &file.pipeline.limits);
+        let mut sink = Sink::new(file.pipeline, &target, Work::Survey(surveyor), extent.records());
+        read(member, &mut sink)?;
+        let Work::Survey(surveyor) = sink.work else { return Ok(()) };
+        if sink.fields.is_empty() && sink.notes.rows == 0 {
+            return Ok(());
+        }
+        let keys: Vec<_> = match sink.roles.has_clients() {
+            true => surveyor.clients().iter().map(|client| target.table.for_client(client)).collect(),
+            false => vec![target.table],
+        };
+        let surveyed =
+            surveyor.finish(&sink.fields, tables.iter().find(|table| keys.contains(&table.key)))?;
+        for key in keys.into_iter().filter(|key| !file.pipeline.excludes(key)) {
+            Needs { key, layout: sink.roles.layout.clone(), headers: vec![surveyed.header.clone()] }
+                .add_to(&mut survey.needs);
+        }
+        survey.members.insert(name, surveyed);
+        Ok(())
+    });
+    match walked {
+        Err(Halt::Fault(fault)) => Err(fault),
+        _ => Ok(survey),
+    }
 }
 
 /// Gives `emit` the file's rows and rejects. A batch names its file as `place`, and its table by its place in
@@ -75,13 +112,94 @@ pub fn decode(
     tables: &[Table],
     survey: Option<&Survey>,
     emit: &mut dyn FnMut(Part) -> Result<()>,
-) -> Result<Decoded, Stop> {
-    let _ = (file, place, tables, survey, emit);
-    Err(Fault::bug("no reader yet").into())
+) -> Result<Decoded, Halt> {
+    let mut decoded = Decoded::default();
+    let mut is_taken = false;
+    each_member(file, Extent::Whole, &mut |member| {
+        is_taken = true;
+        let name = member.name.clone();
+        let (notes, fed) =
+            build(file, member, Outlet { file: place, member: &name, tables, emit }, survey, Extent::Whole)?;
+        decoded.fed.extend(fed);
+        decoded.rows_rejected += notes.rejected;
+        let located = |warning| if name.is_empty() { warning } else { format!("member {name}: {warning}") };
+        decoded.warnings.extend(notes.warnings.into_iter().map(|(_, warning)| located(warning)));
+        decoded.warnings.truncate(MOST_WARNINGS);
+        Ok(())
+    })?;
+    decoded.warnings.extend((!is_taken).then(|| "no rule takes any member of this archive".to_owned()));
+    Ok(decoded)
 }
 
-/// What a load would make of the start of the file, or of an archive's first members, in new tables.
-pub fn preview(file: File<'_>) -> Result<Vec<Preview>> {
-    let _ = file;
-    Err(Fault::bug("no reader yet"))
+fn build<'a>(
+    file: File<'a>,
+    member: Member<'_>,
+    outlet: Outlet<'a>,
+    survey: Option<&'a Survey>,
+    extent: Extent,
+) -> Result<(Notes, Vec<Fed>), Halt> {
+    let surveyed = survey.and_then(|survey| survey.members.get(&member.name));
+    let rescues = file.pipeline.rules()[member.target.rule].on_type_conflict == OnTypeConflict::Rescue;
+    let guide = Guide { surveyed, settled: survey.is_some_and(|survey| survey.extent == extent), rescues };
+    let batches = Batches::new(outlet, file.pipeline, member.target.table.clone(), guide);
+    let mut sink = Sink::new(file.pipeline, &member.target, Work::Build(batches), extent.records());
+    sink.notes.findings = (extent == Extent::Head).then(Vec::new);
+    read(member, &mut sink)?;
+    let Work::Build(batches) = &mut sink.work else {
+        return Err(Fault::bug("a sink changed its work").into());
+    };
+    let fed = batches.finish(&sink.fields, &sink.roles)?;
+    if let Some(field) = batches.cut_field() {
+        let warning = sink::cut_digits(&sink.fields[field].name);
+        sink.warn_once(sink::CUT, || warning);
+    }
+    let doubts = surveyed.into_iter().flat_map(|surveyed| &surveyed.warnings);
+    sink.notes.warnings.extend(doubts.map(|doubt| ("doubt", doubt.clone())));
+    Ok((sink.notes, fed))
+}
+
+fn read(member: Member<'_>, sink: &mut Sink) -> Result<(), Halt> {
+    let format = member.format;
+    sink.found("format", || format.to_string());
+    sink.found("compression", || {
+        if member.packing.is_empty() { "none".to_owned() } else { member.packing.join(", ") }
+    });
+    match crate::formats::reader(format).read(member.content, sink) {
+        Err(Halt::Enough) => Ok(()),
+        read => Ok(read.map(|()| sink.refuse_if_all_bad())??),
+    }
+}
+
+/// A fault of the storage outranks whatever a reader made of the missing bytes, and a panic fails just this file.
+fn each_member(
+    file: File<'_>,
+    extent: Extent,
+    visit: &mut dyn FnMut(Member<'_>) -> Result<(), Halt>,
+) -> Result<(), Halt> {
+    let mut members = 0;
+    let walked = catch_unwind(AssertUnwindSafe(|| {
+        unpack::walk(file, &mut |member| {
+            visit(member)?;
+            members += 1;
+            if extent == Extent::Head && members == HEAD_MEMBERS { Err(Halt::Enough) } else { Ok(()) }
+        })
+    }));
+    if let Some(fault) = file.input.fault() {
+        return Err(fault.into());
+    }
+    walked.unwrap_or_else(|panic| {
+        let text =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        let cause = format!("the file's reader broke down: {}", text.unwrap_or_default());
+        Err(Fault::bad_file(cause, "the file is probably damaged; ask for it to be sent again").into())
+    })
+}
+
+impl Extent {
+    fn records(self) -> u64 {
+        match self {
+            Self::Head => HEAD_RECORDS,
+            Self::Whole => u64::MAX,
+        }
+    }
 }

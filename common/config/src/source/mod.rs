@@ -31,6 +31,11 @@ impl Source {
         Ok((Self::Local(LocalSource::with(location.replace("${", "$${").as_str().into())), String::new()))
     }
 
+    /// Whether `__file` starts with a container's name.
+    pub(crate) fn spans_containers(&self) -> bool {
+        false
+    }
+
     pub fn filter(&self) -> Filter<'_> {
         match self {
             Self::Local(local) => local.filter(),

@@ -74,7 +74,6 @@ impl Folder {
             version,
             labels: Labels::default(),
             content_type: None,
-            content_md5: None,
             ranges: Arc::new(file),
         }))
     }

@@ -1,0 +1,184 @@
+//! CSV and TSV, in any dialect.
+
+mod layout;
+mod records;
+mod split;
+
+use std::collections::VecDeque;
+
+use blobsluice_config::{Rule, Symbol};
+use blobsluice_model::Fault;
+
+pub use self::records::Records;
+use self::records::{Record, unclosed_quote};
+use self::split::Flaw;
+pub use self::split::{Dialect, Splitter};
+use super::Reader;
+use super::grid::Grid;
+use crate::read::{Halt, NUL, Sink};
+use crate::text::Text;
+use crate::unpack::Content;
+
+/// The text in which the header and the first rows are looked for. A longer first row doubles it.
+const SAMPLE_BYTES: usize = 128 << 10;
+
+pub struct Delimited;
+
+impl Reader for Delimited {
+    fn read(&self, content: Content<'_>, sink: &mut Sink) -> Result<(), Halt> {
+        let rule = sink.rule();
+        let mut records = Records::new(Text::new(content.stream(), rule.encoding()), sink.record_limit());
+        let (mut splitter, titles) = start(&mut records, rule, sink)?;
+        let Some(grid) = head(&mut records, &mut splitter, titles, sink)? else { return Ok(()) };
+        let mut rows = Rows { grid, splitter };
+        let mut bottom: VecDeque<(Record<'static>, String)> = VecDeque::new();
+        while let Some(record) = next_filled(&mut records, &mut rows.splitter)? {
+            if rows.grid.skips() {
+                continue;
+            }
+            if rule.skip_bottom == 0 {
+                rows.take(record, sink)?;
+                continue;
+            }
+            let Record { line, split, oversize, raw } = record;
+            bottom.push_back((Record { line, split, oversize, raw: "" }, raw.to_owned()));
+            if bottom.len() as u64 > rule.skip_bottom
+                && let Some((record, raw)) = bottom.pop_front()
+            {
+                // It was split once, so it splits again.
+                let _ = rows.splitter.split(&raw, true);
+                rows.take(Record { raw: &raw, ..record }, sink)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Passes the lines that `skip_top` or `sep=` take, and gives the splitter and the number of title rows.
+fn start(records: &mut Records<'_>, rule: &Rule, sink: &mut Sink) -> Result<(Splitter, usize), Halt> {
+    let symbol = |symbol: Option<&Symbol>| symbol.map(Symbol::as_str).unwrap_or_default().to_owned();
+    let by_lines = Dialect { line_end: symbol(rule.line_separator.as_ref()), ..Dialect::default() };
+    let quoting = Dialect {
+        quote: symbol(Some(&rule.quote).filter(|_| !rule.never_quoted)),
+        escape: symbol(rule.escape.as_ref().filter(|escape| **escape != rule.quote)),
+        ..by_lines.clone()
+    };
+    let mut lines = Splitter::new(by_lines, None);
+    let (first, whole) = records.window.peek(SAMPLE_BYTES);
+    let announced = lines.split(first, whole).ok().and_then(|line| layout::announced(&first[..line.length]));
+    for _ in 0..rule.skip_top.unwrap_or(0).max(announced.is_some().into()) {
+        if records.next(&mut lines, |_, _| true)?.is_none() {
+            break;
+        }
+    }
+    let mut length = SAMPLE_BYTES;
+    while let (sample, whole) = records.window.peek(length)
+        && length < sink.record_limit()
+        && lines.split(sample, whole).is_err()
+    {
+        length *= 2;
+    }
+    let (sample, whole) = records.window.peek(length);
+    let known = rule.delimiter.as_ref().map(Symbol::as_str).or(announced.as_deref());
+    let layout = layout::find(sample, whole, rule, &quoting, known);
+    if let Some(delimiter) = layout.overlooked {
+        sink.warn_once("one column", || {
+            format!(
+                "the file is read as one column, though {delimiter:?} splits its rows; if it has several, \
+                 set `delimiter` and `skip_top`"
+            )
+        });
+    }
+    sink.found("encoding", || records.window.encoding().to_owned());
+    sink.found("delimiter", || match layout.delimiter.as_str() {
+        "" => "none".to_owned(),
+        delimiter => format!("{delimiter:?}"),
+    });
+    sink.split_by_commas = layout.delimiter == ",";
+    Ok((
+        Splitter::new(Dialect { delimiter: layout.delimiter, ..quoting }, rule.null_value.clone()),
+        layout.titles,
+    ))
+}
+
+/// Reads as far as the header. `None` if the file ends first.
+fn head(
+    records: &mut Records<'_>,
+    splitter: &mut Splitter,
+    titles: usize,
+    sink: &mut Sink,
+) -> Result<Option<Grid>, Halt> {
+    let rule = sink.rule();
+    if !rule.header {
+        return Ok(Some(Grid::headerless(rule)));
+    }
+    let mut seen = 0;
+    while let Some(record) = next_filled(records, splitter)? {
+        let is_blank = !record.oversize && splitter.cells(record.raw).all(|cell| cell.trim().is_empty());
+        seen += usize::from(!is_blank);
+        if seen <= titles {
+            continue;
+        }
+        if let Some(reason) = flaw(record, sink) {
+            let remedy = "check `encoding`, `delimiter`, `quote` and `skip_top`";
+            return Err(Fault::bad_file(format!("this is no header: {reason}"), remedy)
+                .at_line(record.line)
+                .into());
+        }
+        sink.skipped_titles(titles, record.line);
+        return Grid::under(splitter.cells(record.raw), rule, sink).map(Some);
+    }
+    Ok(None)
+}
+
+/// The next record that is neither a blank line nor a row of empty cells.
+fn next_filled<'a>(
+    records: &'a mut Records<'_>,
+    splitter: &mut Splitter,
+) -> Result<Option<Record<'a>>, Halt> {
+    let record = records.next(splitter, |record, splitter| {
+        let mut cells = splitter.cells(record.raw);
+        let is_blank = || cells.len() == 1 && record.raw.trim().is_empty();
+        record.oversize || record.split.flaw.is_some() || !(is_blank() || cells.all(str::is_empty))
+    })?;
+    match record {
+        Some(record) if record.split.flaw == Some(Flaw::UnclosedQuote) => {
+            Err(unclosed_quote(record.line).into())
+        }
+        _ => Ok(record),
+    }
+}
+
+fn flaw(record: Record<'_>, sink: &Sink) -> Option<String> {
+    let reason = match record.split.flaw {
+        _ if record.oversize => sink.oversize(),
+        None => return None,
+        Some(Flaw::Nul) => NUL.to_owned(),
+        Some(_) => "text follows a closing quote (see `quote`, `escape` and `never_quoted`)".to_owned(),
+    };
+    Some(match record.split.lines {
+        0 => reason,
+        more => format!("{reason}; the record runs to line {}", record.line + more),
+    })
+}
+
+struct Rows {
+    grid: Grid,
+    splitter: Splitter,
+}
+
+impl Rows {
+    #[inline]
+    fn take(&mut self, record: Record<'_>, sink: &mut Sink) -> Result<(), Halt> {
+        if let Some(reason) = flaw(record, sink) {
+            return sink.reject(record.line, &reason, record.raw);
+        }
+        let filled =
+            self.splitter.cells(record.raw).rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+        let values = self.splitter.values(record.raw);
+        self.grid.row(sink, record.line, values, filled, &|_| record.raw.to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,92 @@
+//! The records of a delimited file, one at a time and in bounded memory.
+
+use blobsluice_model::{Fault, Result};
+
+use super::split::{Split, Splitter, Unfinished};
+use crate::read::RAW_BYTES;
+use crate::text::{Text, Window};
+
+pub struct Records<'a> {
+    pub window: Window<'a>,
+    /// The line at which the window stands.
+    line: u64,
+    longest: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    pub line: u64,
+    /// Without its line end. Only the start of an oversize record.
+    pub raw: &'a str,
+    pub split: Split,
+    pub oversize: bool,
+}
+
+impl<'a> Records<'a> {
+    pub fn new(text: Text<'a>, longest: usize) -> Self {
+        Self { window: Window::new(text), line: 1, longest }
+    }
+
+    /// The next record that is `wanted`. Its cells are in `splitter`.
+    #[inline]
+    pub fn next(
+        &mut self,
+        splitter: &mut Splitter,
+        wanted: impl Fn(Record<'_>, &Splitter) -> bool,
+    ) -> Result<Option<Record<'_>>> {
+        while let Some(found) = self.advance(splitter)? {
+            let Split { length, next, .. } = found.split;
+            if wanted(Record { raw: &self.window.passed(next)[..length], ..found }, splitter) {
+                return Ok(Some(Record { raw: &self.window.passed(next)[..length], ..found }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Moves past one record, and gives it without its text.
+    #[inline]
+    fn advance(&mut self, splitter: &mut Splitter) -> Result<Option<Record<'static>>> {
+        let line = self.line;
+        let mut start_of_oversize = None;
+        let mut split = loop {
+            let (rest, last) = self.window.peek(0);
+            match splitter.split(rest, last) {
+                Ok(split) => break split,
+                Err(Unfinished { scanned, lines, stand_in }) if scanned > self.longest => {
+                    start_of_oversize
+                        .get_or_insert_with(|| rest[..rest.floor_char_boundary(RAW_BYTES + 4)].to_owned());
+                    self.window.replace(scanned, &stand_in);
+                    self.line += lines;
+                }
+                Err(_) => {
+                    // Doubling keeps the time linear, though a long record is split again from its start.
+                    let wanted = (2 * rest.len()).min(self.longest).max(rest.len() + 64);
+                    self.window.peek(wanted);
+                }
+            }
+        };
+        self.line += split.lines;
+        if split.next == split.length {
+            self.window.end().map_err(|fault| fault.at_line(self.line))?;
+            if split.length == 0 && start_of_oversize.is_none() {
+                return Ok(None);
+            }
+        }
+        (split.lines, self.line) = (self.line - line, self.line + 1);
+        let oversize = start_of_oversize.is_some() || split.length > self.longest;
+        if let Some(start) = start_of_oversize {
+            self.window.replace(split.length, &start);
+            split = Split { length: start.len(), next: start.len() + split.next - split.length, ..split };
+        }
+        self.window.pass(split.next);
+        Ok(Some(Record { line, raw: "", split, oversize }))
+    }
+}
+
+pub fn unclosed_quote(line: u64) -> Fault {
+    Fault::bad_file(
+        "a quote opens in this record and is never closed",
+        "mend the file, or set `quote`, `escape` or `never_quoted` to match it",
+    )
+    .at_line(line)
+}

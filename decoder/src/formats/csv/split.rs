@@ -1,0 +1,276 @@
+//! Splits the record at the start of some text into cells. Pure, and the only code that knows of quoting.
+
+use blobsluice_config::Symbol;
+use blobsluice_model::table::MAX_COLUMNS;
+use wide::u8x16;
+
+use crate::typing::Value;
+
+/// No decision looks further ahead than two symbols.
+const LOOKAHEAD: usize = 2 * Symbol::LONGEST;
+
+/// An empty symbol is not in use. With no `line_end`, LF, CRLF and CR all end a line.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Dialect {
+    pub delimiter: String,
+    pub quote: String,
+    pub escape: String,
+    pub line_end: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    Nul,
+    TextAfterQuote,
+    UnclosedQuote,
+}
+
+/// Where a cell lies, without its quotes.
+#[derive(Clone, Copy, Debug)]
+struct Span {
+    start: u32,
+    end: u32,
+    /// The place is in the splitter's unescaped text, not in the record.
+    unescaped: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Split {
+    /// Without the line end.
+    pub length: usize,
+    /// Where the next record starts.
+    pub next: usize,
+    /// The line ends inside the record.
+    pub lines: u64,
+    pub flaw: Option<Flaw>,
+}
+
+/// The text ended inside the record. Splitting `stand_in` and then the text from `scanned` on finds the same end.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unfinished {
+    pub scanned: usize,
+    pub lines: u64,
+    pub stand_in: String,
+}
+
+pub struct Splitter {
+    pub dialect: Dialect,
+    /// The bytes at which something may happen. Unused ones are NUL.
+    marks: [u8x16; 5],
+    /// The delimiter, if it is one byte that starts no other symbol.
+    lone_delimiter: Option<u8>,
+    null: Option<String>,
+    spans: Vec<Span>,
+    unescaped: String,
+}
+
+/// The cell being read.
+#[derive(Clone, Copy, Default)]
+struct Cell {
+    start: usize,
+    quoted: bool,
+    /// Where the closing quote starts.
+    closed_at: Option<usize>,
+    escaped: bool,
+}
+
+impl Splitter {
+    /// A cell that is just `null` keeps its escape characters.
+    pub fn new(dialect: Dialect, null: Option<String>) -> Self {
+        let first = |symbol: &str| symbol.bytes().next().unwrap_or(0);
+        let ends = if dialect.line_end.is_empty() { *b"\n\r" } else { [first(&dialect.line_end), 0] };
+        let marks =
+            [first(&dialect.delimiter), first(&dialect.quote), first(&dialect.escape), ends[0], ends[1]];
+        let lone_delimiter =
+            (dialect.delimiter.len() == 1 && !marks[1..].contains(&marks[0])).then_some(marks[0]);
+        let (spans, unescaped) = Default::default();
+        Self { dialect, marks: marks.map(u8x16::splat), lone_delimiter, null, spans, unescaped }
+    }
+
+    /// The cells of the record last split, which `record` must start with. Past a table's most columns, one
+    /// cell stands for all the rest.
+    #[inline]
+    pub fn cells<'a>(
+        &'a self,
+        record: &'a str,
+    ) -> impl ExactSizeIterator<Item = &'a str> + DoubleEndedIterator + Clone {
+        self.spans.iter().map(move |span| {
+            &(if span.unescaped { &self.unescaped } else { record })[span.start as usize..span.end as usize]
+        })
+    }
+
+    /// The cells, with NULL in its place. An escaped spelling of it is text.
+    #[inline]
+    pub fn values<'a>(&'a self, record: &'a str) -> impl ExactSizeIterator<Item = Value<'a>> + Clone {
+        let null = self.null.as_deref().unwrap_or_default();
+        let cells = self.cells(record).zip(&self.spans);
+        cells.map(
+            move |(cell, span)| {
+                if cell == null && !span.unescaped { Value::Null } else { Value::Loose(cell) }
+            },
+        )
+    }
+
+    /// With `last`, the end of the text is the end of the file.
+    pub fn split(&mut self, text: &str, last: bool) -> Result<Split, Unfinished> {
+        self.spans.clear();
+        self.unescaped.clear();
+        let bytes = text.as_bytes();
+        let limit =
+            if last { bytes.len() } else { text.floor_char_boundary(bytes.len().saturating_sub(LOOKAHEAD)) };
+        let (mut cell, mut lines, mut flaw) = (Cell::default(), 0, None);
+        let mut resume = 0;
+        for block in (0..limit).step_by(32) {
+            let mut marks = self.marks_in(&bytes[block..limit]);
+            while marks != 0 {
+                let at = block + marks.trailing_zeros() as usize;
+                marks &= marks - 1;
+                if at < resume {
+                    continue;
+                }
+                if Some(bytes[at]) == self.lone_delimiter && !cell.quoted && !cell.escaped {
+                    self.push(Span { start: cell.start as u32, end: at as u32, unescaped: false });
+                    cell.start = at + 1;
+                    continue;
+                }
+                let (rest, inside) = (&bytes[at..], cell.quoted && cell.closed_at.is_none());
+                let Dialect { delimiter, quote, escape, .. } = &self.dialect;
+                if let Some(length) = self.line_end(rest) {
+                    if !inside {
+                        self.close(text, cell, at, &mut flaw);
+                        return Ok(Split { length: at, next: at + length, lines, flaw });
+                    }
+                    (lines, resume) = (lines + 1, at + length);
+                } else if starts(rest, delimiter) && !inside {
+                    resume = at + delimiter.len();
+                    self.close(text, cell, at, &mut flaw);
+                    cell = Cell { start: resume, ..Cell::default() };
+                } else if starts(rest, quote) && (inside || at == cell.start) {
+                    resume = at + quote.len();
+                    if !inside {
+                        cell.quoted = true;
+                    } else if starts(&bytes[resume..], quote) {
+                        (cell.escaped, resume) = (true, resume + quote.len());
+                    } else {
+                        cell.closed_at = Some(at);
+                    }
+                } else if starts(rest, escape) {
+                    let after = &rest[escape.len()..];
+                    lines += u64::from(self.line_end(after).is_some());
+                    (cell.escaped, resume) = (true, at + escape.len() + self.escapable(after).unwrap_or(0));
+                } else if rest[0] == 0 {
+                    flaw = flaw.or(Some(Flaw::Nul));
+                }
+            }
+        }
+        let inside = cell.quoted && cell.closed_at.is_none();
+        if !last {
+            let scanned = limit.max(resume);
+            let stand_in = match (inside, scanned == cell.start) {
+                (true, _) => &self.dialect.quote,
+                (false, true) => &self.dialect.delimiter,
+                (false, false) => "\0",
+            };
+            return Err(Unfinished { scanned, lines, stand_in: stand_in.to_owned() });
+        }
+        if inside {
+            (flaw, cell.closed_at) = (Some(Flaw::UnclosedQuote), Some(limit));
+        }
+        self.close(text, cell, limit, &mut flaw);
+        Ok(Split { length: limit, next: limit, lines, flaw })
+    }
+
+    /// A bit for each of the first 32 bytes that is a mark.
+    #[inline]
+    fn marks_in(&self, bytes: &[u8]) -> u32 {
+        let half = |bytes: &[u8; 16]| {
+            let lanes = u8x16::from_array(*bytes);
+            let nul = lanes.simd_eq(u8x16::splat(0));
+            self.marks.iter().fold(nul, |found, mark| found | lanes.simd_eq(*mark)).to_bitmask()
+        };
+        if let [low, high, ..] = bytes.as_chunks().0 {
+            return half(low) | half(high) << 16;
+        }
+        let mut padded = [[0; 16]; 2];
+        padded.as_flattened_mut()[..bytes.len()].copy_from_slice(bytes);
+        (half(&padded[0]) | half(&padded[1]) << 16) & ((1 << bytes.len()) - 1)
+    }
+
+    #[inline]
+    fn line_end(&self, rest: &[u8]) -> Option<usize> {
+        match rest {
+            _ if !self.dialect.line_end.is_empty() => {
+                starts(rest, &self.dialect.line_end).then_some(self.dialect.line_end.len())
+            }
+            [b'\r', b'\n', ..] => Some(2),
+            [b'\r' | b'\n', ..] => Some(1),
+            _ => None,
+        }
+    }
+
+    /// The length of the symbol that an escape before `rest` makes literal. Before other text, as in `C:\temp`,
+    /// the escape is text itself.
+    fn escapable(&self, rest: &[u8]) -> Option<usize> {
+        let Dialect { delimiter, quote, escape, .. } = &self.dialect;
+        let symbol = [quote, escape, delimiter].into_iter().find(|symbol| starts(rest, symbol));
+        self.line_end(rest).or(symbol.map(String::len))
+    }
+
+    #[inline]
+    fn close(&mut self, text: &str, cell: Cell, at: usize, flaw: &mut Option<Flaw>) {
+        let (mut start, mut end) = (cell.start, at);
+        if let Some(closed_at) = cell.closed_at {
+            let after = text.get(closed_at + self.dialect.quote.len()..at).unwrap_or_default();
+            if after.bytes().any(|byte| byte != b' ') {
+                *flaw = flaw.or(Some(Flaw::TextAfterQuote));
+            }
+            (start, end) = (start + self.dialect.quote.len(), closed_at);
+        }
+        let unescaped = cell.escaped && self.null.as_deref() != Some(&text[start..end]);
+        if unescaped {
+            (start, end) = self.unescape(&text[start..end], cell.quoted);
+        }
+        self.push(Span { start: start as u32, end: end as u32, unescaped });
+    }
+
+    fn unescape(&mut self, text: &str, quoted: bool) -> (usize, usize) {
+        let start = self.unescaped.len();
+        let Dialect { quote, escape, .. } = &self.dialect;
+        let (mut kept, mut at) = (0, 0);
+        while at < text.len() {
+            let rest = &text.as_bytes()[at..];
+            let (dropped, literal) = if quoted && starts(rest, quote) {
+                (quote.len(), quote.len())
+            } else if starts(rest, escape)
+                && let Some(length) = self.escapable(&rest[escape.len()..])
+            {
+                (escape.len(), length)
+            } else {
+                at += 1;
+                continue;
+            };
+            self.unescaped.push_str(&text[kept..at]);
+            (kept, at) = (at + dropped, at + dropped + literal);
+        }
+        self.unescaped.push_str(&text[kept..]);
+        (start, self.unescaped.len())
+    }
+
+    #[inline]
+    fn push(&mut self, span: Span) {
+        if self.spans.len() <= MAX_COLUMNS {
+            self.spans.push(span);
+        } else if span.start < span.end {
+            self.spans[MAX_COLUMNS] = span;
+        }
+    }
+}
+
+#[inline]
+fn starts(text: &[u8], symbol: &str) -> bool {
+    match symbol.as_bytes() {
+        [] => false,
+        [only] => text.first() == Some(only),
+        longer => text.starts_with(longer),
+    }
+}

@@ -1,0 +1,214 @@
+//! JSON documents and JSON Lines. Each record is an object, whose keys are the columns.
+
+mod frame;
+
+use std::borrow::Cow;
+use std::fmt;
+
+use blobsluice_model::Fault;
+use blobsluice_model::types::ColumnType;
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use self::frame::Framer;
+use super::Reader;
+use super::csv::{Dialect, Records, Splitter};
+use super::json_text::check_valid_json;
+use super::row::{Keys, Row};
+use crate::read::{Halt, NUL, Sink};
+use crate::text::{Text, Window};
+use crate::typing::Value;
+use crate::unpack::Content;
+
+pub struct JsonLines;
+
+impl Reader for JsonLines {
+    fn read(&self, content: Content<'_>, sink: &mut Sink) -> Result<(), Halt> {
+        let mut lines =
+            Records::new(Text::new(content.stream(), sink.rule().encoding()), sink.record_limit());
+        let (mut splitter, mut objects) = (Splitter::new(Dialect::default(), None), Objects::default());
+        lines.window.peek(1);
+        sink.found("encoding", || lines.window.encoding().to_owned());
+        while let Some(line) =
+            lines.next(&mut splitter, |line, _| line.oversize || !line.raw.trim().is_empty())?
+        {
+            if let Err(error) = objects.take(line.raw, line.oversize, line.line, sink)? {
+                sink.reject(
+                    line.line,
+                    &format!("the line is not JSON: {}", without_place(&error)),
+                    line.raw,
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// An array, one object, or values one after another.
+pub struct Json;
+
+impl Reader for Json {
+    fn read(&self, content: Content<'_>, sink: &mut Sink) -> Result<(), Halt> {
+        let pointer = sink.rule().records.as_deref().unwrap_or_default();
+        let steps: Vec<_> =
+            pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
+        let mut window = Window::new(Text::new(content.stream(), sink.rule().encoding()));
+        window.peek(1);
+        sink.found("encoding", || window.encoding().to_owned());
+        let mut document = Document {
+            framer: Framer::new(window, sink.record_limit()),
+            objects: Objects::default(),
+            count: 0,
+        };
+        while document.framer.peek()?.is_some() {
+            let line = document.framer.line();
+            if !document.descend(&steps, sink)? {
+                let cause = format!("the document has no array or object at `{pointer}`");
+                return Err(Fault::bad_file(cause, "set `records` to the place of its records")
+                    .at_line(line)
+                    .into());
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Document<'a> {
+    framer: Framer<'a>,
+    objects: Objects,
+    count: u64,
+}
+
+impl Document<'_> {
+    /// Reads the next value, and the records that lie `steps` down in it. `false` if nothing does.
+    fn descend(&mut self, steps: &[String], sink: &mut Sink) -> Result<bool, Halt> {
+        let (mut found, mut index) = (false, 0);
+        match (self.framer.peek()?, steps) {
+            (Some(b'['), []) => {
+                while self.framer.next_item(b']', index)? {
+                    self.record(sink)?;
+                    index += 1;
+                }
+            }
+            (Some(open @ (b'[' | b'{')), [step, rest @ ..]) => {
+                while self.framer.next_item(if open == b'[' { b']' } else { b'}' }, index)? {
+                    let key = if open == b'[' { index.to_string() } else { self.framer.key()? };
+                    if key == *step {
+                        found |= self.descend(rest, sink)?;
+                    } else {
+                        self.framer.value()?;
+                    }
+                    index += 1;
+                }
+                return Ok(found);
+            }
+            (first, []) if first == Some(b'{') || sink.rule().records.is_none() => self.record(sink)?,
+            _ => return Ok(self.framer.value()?.text == "null" && steps.is_empty()),
+        }
+        Ok(true)
+    }
+
+    fn record(&mut self, sink: &mut Sink) -> Result<(), Halt> {
+        self.count += 1;
+        let value = self.framer.value()?;
+        self.objects.take(value.text, value.oversize, self.count, sink)?.map_err(|error| {
+            frame::malformed(without_place(&error))
+                .at_line(value.line + error.line().saturating_sub(1) as u64)
+                .into()
+        })
+    }
+}
+
+#[derive(Default)]
+struct Objects {
+    keys: Keys,
+    row: Row,
+}
+
+impl Objects {
+    /// The inner error is for text that is not JSON.
+    fn take(
+        &mut self,
+        text: &str,
+        oversize: bool,
+        line: u64,
+        sink: &mut Sink,
+    ) -> Result<serde_json::Result<()>, Halt> {
+        if let Some(reason) = flaw(text, oversize, sink) {
+            return sink.reject(line, &reason, text).map(Ok);
+        }
+        let entries = match serde_json::from_str::<Entries>(text) {
+            Ok(Entries(entries)) => entries,
+            Err(_) => match serde_json::from_str::<IgnoredAny>(text) {
+                Ok(_) => return sink.reject(line, "the record is no JSON object", text).map(Ok),
+                Err(error) => return Ok(Err(error)),
+            },
+        };
+        for (Key(key), value) in entries {
+            let (field, json) = (self.keys.field(&key, &key, line, sink)?, value.get());
+            match json.as_bytes()[0] {
+                b'"' if memchr::memchr(b'\\', json.as_bytes()).is_none() => {
+                    self.row.push(field, Value::String(&json[1..json.len() - 1]));
+                }
+                b'"' => match serde_json::from_str::<String>(json) {
+                    Ok(unescaped) => self.row.push(field, Value::String(&unescaped)),
+                    Err(error) => self.row.spoil(without_place(&error)),
+                },
+                b'{' | b'[' => self.row.push(field, Value::Json(json)),
+                b'n' => self.row.push(field, Value::Null),
+                first @ (b't' | b'f') => {
+                    self.row.push(field, Value::Fixed(ColumnType::Boolean, (first == b't').into()))
+                }
+                _ => self.row.push(field, Value::Number(json)),
+            }
+        }
+        self.row.send(sink, line, Some(text)).map(Ok)
+    }
+}
+
+/// What would make a parser refuse a record that is only a bad row.
+fn flaw(text: &str, oversize: bool, sink: &Sink) -> Option<String> {
+    if oversize {
+        return Some(format!("{}; if it holds the records, point `records` at them", sink.oversize()));
+    }
+    let first = memchr::memchr2(0, b'\\', text.as_bytes())?;
+    if text[first..].contains('\0') {
+        return Some(NUL.to_owned());
+    }
+    text[first..].contains(r"\u").then(|| check_valid_json(text, usize::MAX).err())?
+}
+
+fn without_place(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause).to_owned()
+}
+
+/// An object's entries in order, repeats included.
+struct Entries<'a>(Vec<(Key<'a>, &'a RawValue)>);
+
+#[derive(serde::Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de> Deserialize<'de> for Entries<'de> {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        json.deserialize_map(Self(Vec::with_capacity(16)))
+    }
+}
+
+impl<'de> Visitor<'de> for Entries<'de> {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some(entry) = entries.next_entry()? {
+            self.0.push(entry);
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests;

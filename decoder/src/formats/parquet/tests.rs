@@ -1,0 +1,78 @@
+use std::sync::Arc;
+
+use arrow_array::builder::{Int32Builder, MapBuilder};
+use arrow_array::types::{Int32Type, IntervalDayTime};
+use arrow_array::*;
+use parquet::arrow::ArrowWriter;
+use parquet::data_type::{Int96, Int96Type};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
+
+use crate::testing::Bench;
+
+fn written(array: impl Array + 'static) -> Vec<u8> {
+    let batch = RecordBatch::try_from_iter([("v", Arc::new(array) as ArrayRef)]).unwrap();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+fn shown(array: impl Array + 'static) -> String {
+    Bench::rule("{format: parquet}").show("a.parquet", written(array))
+}
+
+#[test]
+fn values_keep_their_declared_types() {
+    let decimals = Decimal128Array::from(vec![-5, 12_345]).with_precision_and_scale(9, 3).unwrap();
+    assert_eq!(shown(decimals), "v:decimal / 1: -0.005 / 2: 12.345");
+    assert_eq!(shown(UInt64Array::from(vec![u64::MAX])), "v:decimal / 1: 18446744073709551615");
+    assert_eq!(shown(LargeStringArray::from(vec!["12", "a\0"])), r#"v:text / 1: 12 / 2! {"v":"a\u0000"}"#);
+    assert_eq!(shown(Float64Array::from(vec![None])), "v:float / 1: ∅");
+    assert_eq!(shown(DurationMillisecondArray::from(vec![90_500])), "v:text / 1: PT90.5S");
+    assert_eq!(shown(IntervalYearMonthArray::from(vec![14])), "v:text / 1: P14M0DT0S");
+    assert_eq!(
+        shown(IntervalDayTimeArray::from(vec![IntervalDayTime::new(2, 10_000)])),
+        "v:text / 1: P0M2DT10S"
+    );
+    let times = TimestampMillisecondArray::from(vec![-1, i64::MAX]).with_timezone("+00:00");
+    assert_eq!(
+        shown(times),
+        r#"v:timestamptz / 1: 1969-12-31 23:59:59.999+00 / 2! {"v":9223372036854775807}"#
+    );
+}
+
+#[test]
+fn nested_values_are_json() {
+    let list = ListArray::from_iter_primitive::<Int32Type, _, _>([Some(vec![Some(1), None]), None]);
+    assert_eq!(shown(list), "v:json / 1: [1,null] / 2: ∅");
+    let mut map = MapBuilder::new(None, Int32Builder::new(), Int32Builder::new());
+    map.keys().append_value(1);
+    map.values().append_value(2);
+    map.append(true).unwrap();
+    assert_eq!(shown(map.finish()), r#"v:json / 1: {"1":2}"#);
+}
+
+#[test]
+fn int96_reaches_past_the_year_2262_and_warns_of_cut_digits() {
+    let schema = Arc::new(parse_message_type("message m { required int96 v; }").unwrap());
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema, Arc::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    column.typed::<Int96Type>().write_batch(&[Int96::from(vec![1001, 0, 5_373_484])], None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    let loaded = Bench::rule("{format: parquet}").load("a.parquet", writer.into_inner().unwrap()).unwrap();
+    assert_eq!(loaded.rows[0].1[&0], "9999-12-31 00:00:00.000001");
+    assert!(loaded.warnings.contains("microsecond"));
+}
+
+#[test]
+fn a_damaged_file_fails_and_never_panics() {
+    let whole = written(StringArray::from(vec!["a", "b"]));
+    for at in 1..whole.len() {
+        assert!(Bench::rule("{format: parquet}").load("a.parquet", &whole[..at]).is_err());
+        let mut flipped = whole.clone();
+        flipped[at] ^= 0x55;
+        drop(Bench::rule("{format: parquet}").load("a.parquet", flipped));
+    }
+}

@@ -1,0 +1,228 @@
+//! One record of a format with named, typed values, gathered before it goes to the sink.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use blobsluice_model::moment::{self, DAY};
+use blobsluice_model::types::ColumnType;
+
+use super::json_text::check_valid_json;
+use crate::read::{Halt, NUL, Sink};
+use crate::typing::{Value, write_json_string};
+
+#[derive(Default)]
+pub struct Row {
+    /// Each value without its content, which lies in `text` or `bytes`.
+    cells: Vec<(usize, Value<'static>, Range<usize>)>,
+    text: String,
+    bytes: Vec<u8>,
+    json: Vec<u8>,
+    flaw: Option<String>,
+    /// Whether the value being read lost digits past the microsecond.
+    cut: bool,
+    cut_field: Option<usize>,
+}
+
+impl Row {
+    #[inline]
+    pub fn push(&mut self, field: usize, value: Value<'_>) {
+        let (hollow, text) = match value {
+            Value::Null => (Value::Null, ""),
+            Value::Fixed(kind, fixed) => (Value::Fixed(kind, fixed), ""),
+            Value::Loose(text) => (Value::Loose(""), text),
+            Value::String(text) => (Value::String(""), text),
+            Value::Text(text) => (Value::Text(""), text),
+            Value::Number(text) => (Value::Number(""), text),
+            Value::Decimal(text) => (Value::Decimal(""), text),
+            Value::Json(text) => (Value::Json(""), text),
+            Value::Bytes(bytes) => {
+                self.cells.push((field, Value::Bytes(&[]), self.bytes.len()..self.bytes.len() + bytes.len()));
+                return self.bytes.extend_from_slice(bytes);
+            }
+        };
+        self.cells.push((field, hollow, self.text.len()..self.text.len() + text.len()));
+        self.text.push_str(text);
+        if std::mem::take(&mut self.cut) {
+            self.cut_field = Some(field);
+        }
+    }
+
+    /// `write` appends one JSON value.
+    pub fn push_json(&mut self, field: usize, write: impl FnOnce(&mut Self, &mut Vec<u8>)) {
+        let mut json = std::mem::take(&mut self.json);
+        write(self, &mut json);
+        self.push(field, Value::Json(&String::from_utf8_lossy(&json)));
+        json.clear();
+        self.json = json;
+    }
+
+    /// Makes this a bad row.
+    pub fn spoil(&mut self, reason: impl Into<String>) {
+        self.flaw.get_or_insert_with(|| reason.into());
+    }
+
+    /// A date, time or timestamp that counts in `nanos_each` nanoseconds. One out of range spoils the row.
+    pub fn moment(&mut self, kind: ColumnType, count: i64, nanos_each: i64) -> Value<'static> {
+        let nanos = i128::from(count) * i128::from(nanos_each);
+        self.cut |= nanos % 1000 != 0;
+        let micros = i64::try_from(nanos.div_euclid(1000)).unwrap_or(i64::MAX);
+        match (kind, micros.div_euclid(DAY)) {
+            (ColumnType::Time, 0) => Value::Fixed(kind, micros),
+            (ColumnType::Date, day) if moment::date(day).is_some() => Value::Fixed(kind, day),
+            (_, day) if kind.has_date() && moment::date(day).is_some() => Value::Fixed(kind, micros),
+            _ => {
+                self.spoil(format!("a {kind} is out of range"));
+                Value::Fixed(ColumnType::Integer, count)
+            }
+        }
+    }
+
+    /// Hands the record over, and is left empty. Without `raw`, a rejected record is shown as JSON.
+    pub fn send(&mut self, sink: &mut Sink, line: u64, raw: Option<&str>) -> Result<(), Halt> {
+        if let Some(field) = self.cut_field.take() {
+            sink.warn_of_cut_digits(field);
+        }
+        let flaw = self.flaw.take().or_else(|| self.inspect(sink));
+        let raw = |sink: &Sink| raw.map_or_else(|| self.as_json(sink), str::to_owned);
+        let sent = match flaw {
+            Some(reason) => sink.reject(line, &reason, &raw(sink)),
+            None => sink.row(line, self.values(), &raw),
+        };
+        self.cells.clear();
+        self.text.clear();
+        self.bytes.clear();
+        sent
+    }
+
+    fn inspect(&self, sink: &Sink) -> Option<String> {
+        if self.text.len() + self.bytes.len() > sink.record_limit() {
+            return Some(sink.oversize());
+        }
+        if memchr::memchr(0, self.text.as_bytes()).is_some() {
+            return Some(NUL.to_owned());
+        }
+        let nested = self.cells.iter().filter(|(_, value, _)| matches!(value, Value::Json(_)));
+        nested
+            .map(|(.., place)| check_valid_json(&self.text[place.clone()], sink.limits().nesting))
+            .find_map(Result::err)
+    }
+
+    #[inline]
+    fn values(&self) -> impl Iterator<Item = (usize, Value<'_>)> + Clone {
+        self.cells.iter().map(|(field, hollow, place)| {
+            let text = || &self.text[place.clone()];
+            let value = match *hollow {
+                Value::Null | Value::Fixed(..) => *hollow,
+                Value::Loose(_) => Value::Loose(text()),
+                Value::String(_) => Value::String(text()),
+                Value::Text(_) => Value::Text(text()),
+                Value::Number(_) => Value::Number(text()),
+                Value::Decimal(_) => Value::Decimal(text()),
+                Value::Json(_) => Value::Json(text()),
+                Value::Bytes(_) => Value::Bytes(&self.bytes[place.clone()]),
+            };
+            (*field, value)
+        })
+    }
+
+    fn as_json(&self, sink: &Sink) -> String {
+        let mut json = Vec::new();
+        write_object(
+            &mut json,
+            self.values().map(|(field, value)| (sink.name_of(field), value)),
+            |out, value| {
+                value.write_json(out);
+            },
+        );
+        String::from_utf8_lossy(&json).into_owned()
+    }
+}
+
+pub fn write_array<T>(
+    out: &mut Vec<u8>,
+    items: impl IntoIterator<Item = T>,
+    write: impl FnMut(&mut Vec<u8>, T),
+) {
+    write_list(out, *b"[]", items, write);
+}
+
+pub fn write_object<T>(
+    out: &mut Vec<u8>,
+    entries: impl IntoIterator<Item = (impl AsRef<str>, T)>,
+    mut write: impl FnMut(&mut Vec<u8>, T),
+) {
+    write_list(out, *b"{}", entries, |out, (key, value)| {
+        write_json_string(key.as_ref(), out);
+        out.push(b':');
+        write(out, value);
+    });
+}
+
+fn write_list<T>(
+    out: &mut Vec<u8>,
+    [open, close]: [u8; 2],
+    items: impl IntoIterator<Item = T>,
+    mut write: impl FnMut(&mut Vec<u8>, T),
+) {
+    out.push(open);
+    for (place, item) in items.into_iter().enumerate() {
+        out.extend((place > 0).then_some(b','));
+        write(out, item);
+    }
+    out.push(close);
+}
+
+/// `digits` are an integer's, with its sign.
+pub fn scaled(digits: &str, scale: i64) -> String {
+    let Ok(scale @ 1..) = usize::try_from(scale) else {
+        return if scale == 0 { digits.to_owned() } else { format!("{digits}e{}", -scale) };
+    };
+    let (sign, digits) = digits.split_at(usize::from(digits.starts_with('-')));
+    match digits.len().checked_sub(scale) {
+        Some(point @ 1..) => format!("{sign}{}.{}", &digits[..point], &digits[point..]),
+        _ if scale < 100 => format!("{sign}0.{digits:0>scale$}"),
+        _ => format!("{sign}{digits}e-{scale}"),
+    }
+}
+
+/// As ISO 8601 spells a duration.
+pub fn duration(months: i64, days: i64, nanos: i128) -> String {
+    let seconds = scaled(&nanos.to_string(), 9);
+    let date = if (months, days) == (0, 0) { String::new() } else { format!("{months}M{days}D") };
+    format!("P{date}T{}S", seconds.trim_end_matches('0').trim_end_matches('.'))
+}
+
+/// The fields of a format whose records each name their own.
+#[derive(Default)]
+pub struct Keys {
+    /// For each field: its key, and the last record that had it.
+    fields: Vec<(String, u64)>,
+    /// A key that one record has twice gets a second field.
+    by_key: HashMap<String, Vec<usize>>,
+    /// Records mostly repeat the order of the one before.
+    expected: usize,
+}
+
+impl Keys {
+    /// `record` is from 1. A new field is called `name`.
+    #[inline]
+    pub fn field(&mut self, key: &str, name: &str, record: u64, sink: &mut Sink) -> Result<usize, Halt> {
+        let is_free = |field: &usize| self.fields[*field].1 != record;
+        let has_no_repeats = self.by_key.len() == self.fields.len();
+        let expected = Some(self.expected)
+            .filter(|at| has_no_repeats && self.fields.get(*at).is_some_and(|it| it.0 == key));
+        let field =
+            match expected.filter(is_free).or_else(|| self.by_key.get(key)?.iter().copied().find(is_free)) {
+                Some(field) => field,
+                None => {
+                    let field = sink.field(name, ColumnType::Untyped)?;
+                    self.fields.push((key.to_owned(), record));
+                    self.by_key.entry(key.to_owned()).or_default().push(field);
+                    field
+                }
+            };
+        self.fields[field].1 = record;
+        self.expected = if field + 1 == self.fields.len() { 0 } else { field + 1 };
+        Ok(field)
+    }
+}

@@ -1,0 +1,78 @@
+use proptest::prelude::*;
+
+use crate::testing::{Bench, check, seeded};
+
+#[test]
+fn attributes_and_children_are_columns() {
+    let xml = "{format: xml}";
+    check(
+        "a.xml",
+        &[
+            (
+                xml,
+                r#"<r xmlns:a="u"><p id="1" xmlns="v"> blue <a:v>5</a:v><w unit="kg">12</w><t>a</t><t/></p><p/></r>"#,
+                r#"id:integer v:integer w:json t:json _text:text / 1: 1|5|{"unit":"kg","_text":"12"}|["a",""]|blue / 2: ∅|∅|∅|∅|∅"#,
+            ),
+            (
+                xml,
+                "<r><p id='1'><id> a&amp;&#x41;<![CDATA[<]]>\r\n</id></p></r>",
+                "id:integer id__2:text / 1: 1| a&A<\n",
+            ),
+            ("{format: xml, records: document}", "<r n='1'><a>x</a></r>", "n:integer a:text / 1: 1|x"),
+            (
+                "{format: xml, records: p}",
+                "<r><q><x:p>1</x:p></q><p>2</p></r>",
+                "_text:integer / 1: 1 / 2: 2",
+            ),
+            (xml, "<r><p>1</p><p>&#0;</p></r>", "_text:integer / 1: 1 / 2! <p>&#0;</p>"),
+            (xml, "<r>\n<p>1</p>\n", "failed: line 3: this is not well-formed XML: the file ends"),
+            (xml, "<r>\n<p>1</q></r>", "failed: line 2: this is not well-formed XML"),
+            (xml, "a,b\n1,2", "failed: line 2: this is not well-formed XML"),
+            (
+                xml,
+                "<!DOCTYPE r [<!ENTITY e SYSTEM 'other.txt'>]><r><p>&e;</p></r>",
+                "failed: line 1: the entity `&e;`",
+            ),
+        ],
+    );
+    assert!(
+        Bench::rule("{format: xml, records: x}")
+            .load("a.xml", "<r><p/></r>")
+            .unwrap()
+            .warnings
+            .contains("`records`")
+    );
+}
+
+#[test]
+fn the_declaration_names_the_encoding() {
+    let content = b"<?xml version='1.0' encoding='ISO-8859-1'?><r><p>Z\xfcrich</p></r>";
+    assert_eq!(Bench::rule("{format: xml}").show("a.xml", content), "_text:text / 1: Zürich");
+    assert!(
+        Bench::rule("{format: xml}")
+            .failure("a.xml", b"<r><p>Z\xfcrich</p></r>")
+            .to_string()
+            .contains("`encoding`")
+    );
+}
+
+#[test]
+fn limits_make_bad_rows() {
+    let mut bench = Bench::new("limits: {record_size: 1 KiB, nesting: 3}\nrules: [{format: xml}]");
+    let (long, deep) = ("x".repeat(300_000), "<a>".repeat(9) + &"</a>".repeat(9));
+    let loaded = bench.load("a.xml", format!("<r><p>{long}</p><p>{deep}</p><p>1</p></r>")).unwrap();
+    assert_eq!(loaded.rows[0].0, 3);
+    assert!(loaded.rejects[0].1.contains("record_size") && loaded.rejects[1].1.contains("nesting"));
+    assert!(bench.failure("a.xml", format!("<r><p a='{long}'/></r>")).to_string().contains("record_size"));
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn any_text_comes_back_exact(texts in prop::collection::vec("x[a<>&\"' \n😀]{0,20}", 1..5), padding in 65_400..65_536usize) {
+        let records: String = texts.iter().map(|text| format!("<p><v>{}</v></p>", quick_xml::escape::escape(text))).collect();
+        let loaded = Bench::rule("{format: xml}").load("a.xml", format!("<r>{}{records}</r>", " ".repeat(padding))).unwrap();
+        prop_assert_eq!(loaded.rows.iter().map(|row| row.1[&0].clone()).collect::<Vec<_>>(), texts);
+    }
+}

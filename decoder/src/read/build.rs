@@ -1,0 +1,159 @@
+//! Packs a file's records into batches whose columns have exactly the table's types.
+
+use blobsluice_model::batch::{Batch, ColumnBuilder};
+use blobsluice_model::table::{Demand, Table};
+use blobsluice_model::types::ColumnType;
+
+use super::sink::{FileField, Halt, unfit};
+use super::survey::Surveyed;
+use crate::typing::{Converter, Value, write_json_string};
+
+/// What is known of a file before its rows come.
+#[derive(Clone, Copy)]
+pub struct Guide<'a> {
+    pub surveyed: Option<&'a Surveyed>,
+    /// The survey saw every value, so one that does not fit never will.
+    pub settled: bool,
+    pub rescues: bool,
+}
+
+pub struct Builder<'a> {
+    pub table: &'a Table,
+    /// The table's place in the plan.
+    place: u32,
+    guide: Guide<'a>,
+    /// In the batches that are finished.
+    pub rows: u64,
+    deleted: ColumnBuilder,
+    /// For each field that is bound: its column's position, and its values.
+    columns: Vec<(usize, Converter)>,
+    rescued: ColumnBuilder,
+    odd_values: Vec<u8>,
+    lines: Vec<u8>,
+    /// About what the unfinished batch takes.
+    pub bytes: usize,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(place: u32, table: &'a Table, guide: Guide<'a>) -> Self {
+        let (columns, odd_values, lines) = Default::default();
+        let [rescued, deleted] = [ColumnType::Json, ColumnType::Boolean].map(ColumnBuilder::new);
+        Self { table, place, guide, rows: 0, deleted, columns, rescued, odd_values, lines, bytes: 0 }
+    }
+
+    /// Gives the reason if it is a bad row.
+    #[inline]
+    pub fn row<'v>(
+        &mut self,
+        fields: &[FileField],
+        line: u64,
+        deletes: bool,
+        values: impl Iterator<Item = (usize, Value<'v>)>,
+    ) -> Result<Option<String>, Halt> {
+        if fields.len() != self.columns.len() {
+            self.bind(fields)?;
+        }
+        let row = self.lines.len() / 8;
+        for (field, value) in values {
+            let converter = &mut self.columns[field].1;
+            converter.column.pad_to(row);
+            self.bytes += value.size();
+            if converter.push(value).is_none()
+                && let Some(reason) = self.set_aside(&fields[field], field, value, row)?
+            {
+                return Ok(Some(reason));
+            }
+        }
+        if !self.odd_values.is_empty() {
+            self.odd_values.push(b'}');
+            self.rescued.pad_to(row);
+            self.rescued.push_bytes(&self.odd_values);
+            self.odd_values.clear();
+        }
+        if deletes {
+            self.deleted.pad_to(row);
+            self.deleted.push_fixed(1);
+        }
+        self.lines.extend_from_slice(&line.to_le_bytes());
+        self.bytes += 8 * (1 + self.columns.len());
+        Ok(None)
+    }
+
+    /// Rescues a value that does not fit, or takes its row back and gives the reason.
+    #[cold]
+    fn set_aside(
+        &mut self,
+        field: &FileField,
+        number: usize,
+        value: Value<'_>,
+        row: usize,
+    ) -> Result<Option<String>, Halt> {
+        let table = Some(self.table).filter(|_| self.guide.settled).ok_or(Halt::Misfit)?;
+        let column = &table.columns[self.columns[number].0];
+        if self.guide.rescues && field.policy.declared.is_none() && !field.is_key {
+            self.odd_values.push(if self.odd_values.is_empty() { b'{' } else { b',' });
+            write_json_string(&column.name, &mut self.odd_values);
+            self.odd_values.push(b':');
+            value.write_json(&mut self.odd_values);
+            return Ok(None);
+        }
+        self.odd_values.clear();
+        self.columns.iter_mut().for_each(|(_, converter)| converter.column.truncate(row));
+        Ok(Some(unfit(value, &field.name, column.kind)))
+    }
+
+    /// Finds the columns of the fields that are new.
+    #[cold]
+    pub fn bind(&mut self, fields: &[FileField]) -> Result<(), Halt> {
+        let table = self.table;
+        // A field that comes later can have the better claim to a column, and the survey knows of those.
+        let header = self.guide.surveyed.map_or(&[][..], |surveyed| &surveyed.header);
+        let later = header.iter().skip(fields.len()).map(|field| field.name.as_str());
+        let bound =
+            table.bind(&fields.iter().map(|field| field.name.as_str()).chain(later).collect::<Vec<_>>());
+        if self.columns.iter().zip(&bound).any(|((position, _), now)| Some(*position) != *now) {
+            return Err(Halt::Misfit);
+        }
+        for (number, field) in fields.iter().enumerate().skip(self.columns.len()) {
+            let position = bound[number].ok_or(Halt::Misfit)?;
+            let kind = table.columns[position].kind;
+            let wanted = header.get(number).map_or(field.kind, |surveyed| surveyed.kind);
+            let fits = match Demand::of(field.policy.declared.is_some(), self.guide.rescues) {
+                Demand::Exactly => Some(kind) == field.policy.declared,
+                Demand::Keep => kind != ColumnType::Untyped || wanted == kind,
+                Demand::Widen => kind.holds(wanted),
+            };
+            if !fits {
+                return Err(Halt::Misfit);
+            }
+            let reading = self.guide.surveyed.and_then(|surveyed| surveyed.readings.get(number).copied());
+            let reading = reading.unwrap_or_else(|| field.policy.first_reading());
+            self.columns.push((position, Converter::new(kind, field.policy, reading)));
+        }
+        Ok(())
+    }
+
+    /// A field whose times lost digits.
+    pub fn cut_field(&self) -> Option<usize> {
+        self.columns.iter().position(|(_, converter)| converter.cut)
+    }
+
+    /// The rows since the last batch, if there are any.
+    pub fn finish(&mut self, file: u32, member: &str) -> Option<Batch> {
+        let rows = Some(self.lines.len() / 8).filter(|rows| *rows > 0)?;
+        let pack = |column: &mut ColumnBuilder, position| {
+            column.pad_to(rows);
+            column.finish(position)
+        };
+        (self.rows, self.bytes) = (self.rows + rows as u64, 0);
+        Some(Batch {
+            file,
+            member: member.to_owned(),
+            table: self.place,
+            lines: std::mem::take(&mut self.lines).into(),
+            columns: self.columns.iter_mut().map(|(position, it)| pack(&mut it.column, *position)).collect(),
+            rescued: (self.rescued.rows() > 0).then(|| pack(&mut self.rescued, 0)),
+            deleted: (self.deleted.rows() > 0).then(|| pack(&mut self.deleted, 0)),
+        })
+    }
+}

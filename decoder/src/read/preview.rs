@@ -1,0 +1,97 @@
+//! What a load would make of the start of a file, for `check`.
+
+use blobsluice_model::Result;
+use blobsluice_model::batch::{self, Batch, ColumnView};
+use blobsluice_model::file::member_path;
+use blobsluice_model::load::Part;
+use blobsluice_model::report::Preview;
+use blobsluice_model::table::{Table, TableKey};
+use blobsluice_model::types::ColumnType;
+
+use super::batches::Outlet;
+use super::{Extent, File, Halt, build, each_member, survey};
+use crate::typing::Value;
+
+const SHOWN_ROWS: usize = 5;
+const SHOWN_BYTES: usize = 200;
+
+/// As if the file, or an archive's first members, had new tables.
+pub fn preview(file: File<'_>) -> Result<Vec<Preview>> {
+    let survey = survey(file, &[], Extent::Head)?;
+    let mut previews = Vec::new();
+    let walked = each_member(file, Extent::Head, &mut |member| {
+        let (name, target) = (member.name.clone(), member.target.clone());
+        let is_fed = |key: &TableKey| {
+            *key == target.table || (!key.dataset.is_empty() && key.dataset == target.table.dataset)
+        };
+        let needs: Vec<_> = survey.needs.iter().filter(|needs| is_fed(&needs.key)).collect();
+        let tables =
+            needs.iter().map(|needs| Table::new(needs.key.clone(), needs.layout.clone()).grown(needs));
+        let tables = tables.collect::<Result<Vec<_>>>()?;
+        let table = tables
+            .first()
+            .cloned()
+            .unwrap_or_else(|| Table::new(target.table.clone(), target.layout.clone()));
+        let needs = needs.first().map(|&needs| needs.clone()).unwrap_or_default();
+        let (mut rows, mut rejects) = (Vec::new(), Vec::new());
+        let mut emit = |part| {
+            match part {
+                Part::Rows(batch) if rows.len() < SHOWN_ROWS => {
+                    rows.extend(first_rows(&batch, &table, SHOWN_ROWS)?)
+                }
+                Part::Rejects(more) if rejects.len() < SHOWN_ROWS => {
+                    rejects.extend(more.rows.into_iter().take(SHOWN_ROWS))
+                }
+                _ => {}
+            }
+            Ok(())
+        };
+        let outlet = Outlet { file: 0, member: &name, tables: &tables, emit: &mut emit };
+        let (notes, _) = build(file, member, outlet, Some(&survey), Extent::Head)?;
+        rows.truncate(SHOWN_ROWS);
+        rejects.truncate(SHOWN_ROWS);
+        previews.push(Preview {
+            file: member_path(&file.shard.path(&file.object.name), &name),
+            rule: target.rule,
+            table: table.name.to_string(),
+            findings: notes.findings.unwrap_or_default(),
+            warnings: notes.warnings.into_iter().map(|(_, warning)| warning).collect(),
+            columns: table.columns,
+            needs,
+            rows,
+            rejects,
+        });
+        Ok(())
+    });
+    match walked {
+        Err(Halt::Fault(fault)) => Err(fault),
+        _ => Ok(previews),
+    }
+}
+
+/// Each row has a value for every column of the table.
+pub fn first_rows(batch: &Batch, table: &Table, most: usize) -> Result<Vec<Vec<Option<String>>>> {
+    let count = batch::row_count(batch);
+    let mut rows = vec![vec![None; table.columns.len()]; count.min(most)];
+    for column in &batch.columns {
+        let position = column.position as usize;
+        let kind = table.columns[position].kind;
+        let view = ColumnView::new(column, kind, count)?;
+        for (number, row) in rows.iter_mut().enumerate() {
+            row[position] = shown(view, kind, number);
+        }
+    }
+    for text in rows.iter_mut().flatten().flatten().filter(|text| text.len() > SHOWN_BYTES) {
+        *text = format!("{}…", &text[..text.floor_char_boundary(SHOWN_BYTES)]);
+    }
+    Ok(rows)
+}
+
+/// A value as the table would show it.
+pub fn shown(view: ColumnView<'_>, kind: ColumnType, row: usize) -> Option<String> {
+    (!view.is_null(row)).then(|| match kind {
+        ColumnType::Bytes => Value::Bytes(view.bytes(row)).spelled(),
+        _ if kind.is_fixed_width() => Value::Fixed(kind, view.fixed(row)).spelled(),
+        _ => String::from_utf8_lossy(view.bytes(row)).into_owned(),
+    })
+}
