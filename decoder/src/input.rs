@@ -365,6 +365,7 @@ mod tests {
             version: FileVersion { size: ranges.content.len() as u64, ..FileVersion::default() },
             labels: Labels::default(),
             content_type: None,
+            is_folder: false,
             head: ranges.content.slice(..BLOCK as usize + 5),
             ranges: ranges.clone(),
         };

@@ -1,11 +1,20 @@
 //! Bytes in, typed batches out. A decoder takes a file-change event, claims its files, reads their current
 //! versions, and hands the rows to a loader. Each record is loaded exactly, rejected, or fails its file.
 
+mod dataset;
+mod decoder;
 mod formats;
 pub mod input;
+mod inspect;
+mod item;
+mod job;
 pub mod read;
 #[cfg(test)]
 mod testing;
 mod text;
 mod typing;
 mod unpack;
+mod worker;
+
+pub use self::decoder::Decoder;
+pub use self::worker::{Worker, usual_slots};

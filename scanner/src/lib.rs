@@ -1,1 +1,7 @@
-//! Listings in, file-change events out.
+//! Listings in, file-change events out. A scanner compares each page of a listing with the ledger, and queues the
+//! files that differ. An unchanged file costs no write and no event, and no watermark of time or name is used.
+
+mod events;
+mod scan;
+
+pub use self::scan::{Scanned, Scanner};

@@ -1,1 +1,5 @@
-//! The queue of file-change events.
+//! The queues that carry file-change events from scanners to decoders.
+
+mod memory;
+
+pub use self::memory::MemoryQueue;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use blobsluice_model::digest::digest;
-use blobsluice_model::file::{FileId, ObjectName, Shard};
+use blobsluice_model::file::{FileId, FileVersion, ObjectName, Shard};
 use blobsluice_model::names::normalise;
 use blobsluice_model::storage::Scope;
 use blobsluice_model::table::{Layout, TableKey};
@@ -24,6 +24,11 @@ pub struct Route {
 }
 
 impl Route {
+    pub fn has_settled(&self, version: &FileVersion) -> bool {
+        self.settle.is_zero()
+            || (chrono::Utc::now() - version.modified_at).to_std().is_ok_and(|age| age >= self.settle)
+    }
+
     /// The id of the file's dataset, or empty.
     pub fn dataset(&self) -> &str {
         self.target.as_ref().map_or("", |target| &target.table.dataset)

@@ -13,10 +13,9 @@ pub const EVENT_BYTES: u64 = 4 << 20;
 pub const EVENT_FILES: usize = 250;
 
 /// A hint that these files may have changed, never a statement of what they hold. One event is one load:
-/// a large file, an archive, or small files of one table.
+/// a large file, an archive, or small files of one table. A dataset's event takes a load for each timestamp.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FileChanges {
-    pub pipeline: String,
     pub shard: Shard,
     pub files: Vec<FileChange>,
 }
@@ -30,8 +29,45 @@ pub struct FileChange {
     pub write: String,
 }
 
+/// Each pipeline has two queues, so that a file that was announced passes a back-fill.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum Lane {
+    Notified,
+    Scanned,
+}
+
+/// An event's place in its queue.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket {
+    /// Tells a queue from an earlier one of its name.
+    pub epoch: i128,
+    pub sequence: u64,
+}
+
+/// One lane of one pipeline. It may lose or repeat events: a scan finds what is lost.
 #[async_trait]
-pub trait EventSink: Send + Sync {
-    /// Returns once the event is queued, and waits while its pipeline's queue is full.
-    async fn publish(&self, event: FileChanges) -> Result<()>;
+pub trait Queue: Send + Sync {
+    /// Returns once the event is queued, and waits while the queue is full.
+    async fn publish(&self, event: FileChanges) -> Result<Ticket>;
+
+    /// Returns once that event and all before it are handled or lost.
+    async fn drained(&self, ticket: Ticket);
+
+    /// Waits a short while for an event, which no one else gets unless its receipt falls silent.
+    async fn take(&self) -> Option<Delivery>;
+}
+
+pub struct Delivery {
+    pub event: FileChanges,
+    /// How many decoders have taken it and not finished it.
+    pub earlier_attempts: u64,
+    pub receipt: Box<dyn Receipt>,
+}
+
+#[async_trait]
+pub trait Receipt: Send + Sync {
+    /// Says that the work goes on. Call it every second or two.
+    async fn keep(&self);
+    async fn finish(self: Box<Self>);
 }

@@ -54,7 +54,7 @@ pub struct FileId {
 
 impl FileId {
     /// An index entry holds about 2,700 bytes, and a blob's name can take more.
-    const LONGEST_PLAIN_KEY: usize = 1024;
+    pub const LONGEST_PLAIN_KEY: usize = 1024;
 
     /// The file's key in the ledger. It starts with the path, so that keys sort as listings do.
     pub fn key(&self) -> String {

@@ -9,6 +9,7 @@ pub mod fault;
 pub mod file;
 pub mod ledger;
 pub mod load;
+pub mod mark;
 pub mod moment;
 pub mod names;
 pub mod report;

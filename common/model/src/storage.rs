@@ -46,6 +46,8 @@ pub struct Opened {
     pub version: FileVersion,
     pub labels: Labels,
     pub content_type: Option<String>,
+    /// It only marks a folder, and is no file.
+    pub is_folder: bool,
     /// The first `min(head, size)` bytes.
     pub head: Bytes,
     pub ranges: Arc<dyn Ranges>,

@@ -74,6 +74,7 @@ impl Folder {
             version,
             labels: Labels::default(),
             content_type: None,
+            is_folder: false,
             ranges: Arc::new(file),
         }))
     }

@@ -1,0 +1,248 @@
+//! Brings one dataset as far forward as its files allow, a timestamp at a time.
+//!
+//! Every load is guarded by the sum of the revisions of all the dataset's files, so decoders that plan at once
+//! cannot both commit.
+
+mod plan;
+
+use std::collections::HashMap;
+
+use blobsluice_config::{Instalment, Pipeline};
+use blobsluice_model::event::SMALL_FILE_BYTES;
+use blobsluice_model::file::FileId;
+use blobsluice_model::ledger::{FileStatus, LedgerEntry, Outcome};
+use blobsluice_model::load::{Change, Group, Write, all_files};
+use blobsluice_model::report::Summary;
+use blobsluice_model::{Class, Fault, Result};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use self::plan::{Facts, State, Step, next_step};
+use crate::Decoder;
+use crate::item::{Action, Item, Location};
+use crate::job::{Job, Purpose, Stop};
+
+/// A file of the ledger, and where it lies if the pipeline still takes it.
+pub struct Known {
+    pub item: Item,
+    pub location: Option<Location>,
+}
+
+impl Known {
+    pub fn new(pipeline: &Pipeline, file: FileId, entry: LedgerEntry) -> Self {
+        let location = pipeline.locate(&file).map(|(shard, object, route)| Location { shard, object, route });
+        Self {
+            item: Item::new(Write { file, id: String::new() }, entry, location.as_ref().map(|it| &it.route)),
+            location,
+        }
+    }
+
+    pub fn instalment(&self) -> Option<Instalment> {
+        Some(Instalment::parse(self.item.write.file.path.rsplit('/').next()?)?.1)
+    }
+
+    /// `None` for a file that plays no part.
+    fn facts(&self) -> Option<Facts<'_>> {
+        let Item { entry, action, write, .. } = &self.item;
+        let is_applied = entry.contents.is_in_place();
+        let state = match (action, entry.status) {
+            (Action::Read(reading), _) if entry.is_current(&reading.rows.version, &self.item.fingerprint) => {
+                State::Current
+            }
+            (Action::Read(_), _) => State::Changed,
+            (Action::Defer, _) => State::Unsettled,
+            (Action::Record { outcome: Outcome::Failed { .. }, .. }, _) => State::Failed,
+            (Action::Record { outcome: Outcome::Absent, .. }, _) => is_applied.then_some(State::Gone)?,
+            (_, FileStatus::Skipped) if !is_applied => State::Skipped,
+            (_, FileStatus::Loaded) if self.location.is_some() => State::Current,
+            (_, FileStatus::Failed) if self.location.is_some() => State::Failed,
+            _ => is_applied.then_some(State::Gone)?,
+        };
+        Some(Facts { path: &write.file.path, instalment: self.instalment()?, state, is_applied })
+    }
+}
+
+/// Opens each file that has a location. Many files are opened without their first bytes, to spare memory.
+pub async fn open_all(decoder: &Decoder, files: Vec<&mut Known>, always: bool) -> Result<()> {
+    let head = if files.len() <= 8 { SMALL_FILE_BYTES } else { 0 };
+    let opening: Vec<_> = files
+        .into_iter()
+        .filter_map(|Known { item, location }| {
+            Some(item.open(&decoder.pipeline, &*decoder.storage, location.as_ref()?, head, always))
+        })
+        .collect();
+    stream::iter(opening).buffer_unordered(64).try_collect().await
+}
+
+struct Dataset<'a> {
+    decoder: &'a Decoder,
+    id: &'a str,
+    /// In the order in which they apply.
+    files: Vec<Known>,
+    /// Of the files that the ledger counts as the dataset's.
+    revisions: HashMap<FileId, u64>,
+}
+
+/// `announced` are the event's files. With `verdict`, those that have changed fail with it.
+pub async fn advance(
+    decoder: &Decoder,
+    id: &str,
+    announced: Vec<Item>,
+    verdict: Option<&Fault>,
+    summary: &mut Summary,
+) -> Result<()> {
+    let ledger = all_files(&*decoder.loader, Group::Dataset(id.to_owned())).await?;
+    let revisions = ledger.iter().map(|(file, entry)| (file.clone(), entry.revision)).collect();
+    let others = ledger
+        .into_iter()
+        .filter(|(file, _)| announced.binary_search_by(|item| item.write.file.cmp(file)).is_err());
+    let mut files: Vec<_> = others.map(|(file, entry)| Known::new(&decoder.pipeline, file, entry)).collect();
+    for known in files.iter_mut().filter(|known| known.item.dataset != id) {
+        (known.location, known.item.dataset) = (None, id.to_owned());
+    }
+    let first_announced = files.len();
+    for item in announced {
+        files
+            .push(Known { item: item.clone(), ..Known::new(&decoder.pipeline, item.write.file, item.entry) });
+    }
+    let is_due = |place, entry: &LedgerEntry| {
+        place >= first_announced || matches!(entry.status, FileStatus::Queued | FileStatus::Held)
+    };
+    let due = files.iter_mut().enumerate().filter(|(place, known)| is_due(*place, &known.item.entry));
+    open_all(decoder, due.map(|(_, known)| known).collect(), false).await?;
+    for known in files.iter_mut().filter(|known| known.item.reading().is_some()) {
+        verdict.into_iter().for_each(|fault| known.item.fail(fault.clone()));
+    }
+    files.sort_by_cached_key(|known| (known.instalment(), known.item.write.file.clone()));
+
+    let mut dataset = Dataset { decoder, id, files, revisions };
+    while dataset.step(summary).await? {}
+    Ok(())
+}
+
+impl Dataset<'_> {
+    /// The next step, the places of the files that it speaks of, and those of gone files that others now stand for.
+    fn plan(&self) -> (Step, Vec<usize>, Vec<usize>) {
+        let all: Vec<_> = self
+            .files
+            .iter()
+            .enumerate()
+            .filter_map(|(place, known)| Some((place, known.facts()?)))
+            .collect();
+        let (mut places, mut facts, mut moved) = (Vec::new(), Vec::new(), Vec::new());
+        for alike in all.chunk_by(|a, b| a.1.instalment == b.1.instalment) {
+            let is_replaced = alike.iter().any(|(_, it)| !matches!(it.state, State::Gone | State::Skipped));
+            let is_applied = alike.iter().any(|(_, it)| it.is_applied);
+            for &(place, file) in alike {
+                if is_replaced && file.state == State::Gone {
+                    moved.push(place);
+                } else {
+                    places.push(place);
+                    facts.push(Facts { is_applied, ..file });
+                }
+            }
+        }
+        (next_step(&facts), places, moved)
+    }
+
+    /// `false` once there is no more to do.
+    async fn step(&mut self, summary: &mut Summary) -> Result<bool> {
+        let (step, places, moved) = self.plan();
+        let is_read = |place: &usize| self.files[*place].facts().is_some_and(|it| it.state != State::Skipped);
+        let read: Vec<usize> = places[step.read.clone()].iter().copied().filter(is_read).collect();
+        let unopened = self
+            .files
+            .iter_mut()
+            .enumerate()
+            .filter(|(place, known)| read.binary_search(place).is_ok() && known.item.reading().is_none());
+        let unopened: Vec<_> = unopened.map(|(_, known)| known).collect();
+        if !unopened.is_empty() {
+            // They may turn out to be gone, which changes the plan.
+            return open_all(self.decoder, unopened, true).await.map(|()| true);
+        }
+
+        let replaced = places[..step.base].iter().chain(moved.iter().filter(|_| step.refills));
+        let mut items: Vec<(usize, Item)> =
+            replaced.map(|&place| (place, superseded(&self.files[place].item))).collect();
+        if read.is_empty() {
+            let others = self
+                .files
+                .iter()
+                .enumerate()
+                .filter(|(place, _)| places[..step.base].binary_search(place).is_err());
+            let others: Vec<_> =
+                others.map(|(place, known)| (place, held(known, step.obstacle.as_ref()))).collect();
+            summary.files_deferred +=
+                others.iter().filter(|(_, item)| matches!(item.action, Action::Defer)).count() as u64;
+            items.extend(others);
+        }
+        items.extend(read.iter().map(|&place| (place, self.files[place].item.clone())));
+        let (written, items): (Vec<_>, Vec<_>) =
+            items.into_iter().filter(|(_, item)| item.is_written()).unzip();
+        if items.is_empty() {
+            return Ok(false);
+        }
+
+        let mut job = Job {
+            guard: Some((Group::Dataset(self.id.to_owned()), self.revisions.values().sum())),
+            ..Job::new(self.decoder, items)
+        };
+        if step.refills {
+            job.purpose = Purpose::Refill;
+            let fed = self
+                .files
+                .iter()
+                .flat_map(|known| &known.item.entry.contents.fed)
+                .map(|fed| fed.table.clone());
+            // A file may have fed another table under an earlier rule, and that one is not the dataset's to empty.
+            let tables = job.existing(fed.collect()).await?;
+            job.subjects = tables
+                .iter()
+                .filter(|table| table.key.dataset == self.id)
+                .map(|table| table.key.id())
+                .collect();
+        }
+        match job.run(summary).await {
+            Ok(done) => {
+                for ((place, item), outcome) in written.into_iter().zip(job.items).zip(done.outcomes) {
+                    let entry =
+                        item.entry.clone().after(outcome, &item.fingerprint, item.change() == Change::Purge);
+                    self.revisions.insert(item.write.file.clone(), entry.revision);
+                    self.files[place].item = Item { entry, action: Action::Leave, ..item };
+                }
+            }
+            Err(Stop::BadFiles(bad)) => {
+                bad.into_iter().for_each(|(at, fault)| self.files[written[at]].item.fail(fault))
+            }
+            Err(Stop::Fault(fault)) if fault.class == Class::BadFile && !read.is_empty() => {
+                let changed = self.files.iter_mut().enumerate().filter(|(place, known)| {
+                    read.binary_search(place).is_ok()
+                        && known.facts().is_some_and(|it| it.state == State::Changed)
+                });
+                changed.for_each(|(_, known)| known.item.fail(fault.clone()));
+            }
+            Err(Stop::Fault(fault)) => return Err(fault),
+        }
+        Ok(!read.is_empty())
+    }
+}
+
+fn superseded(item: &Item) -> Item {
+    let is_absent = matches!(item.action, Action::Record { outcome: Outcome::Absent, .. })
+        || item.entry.status == FileStatus::Deleted;
+    let outcome = if is_absent && item.reading().is_none() { Outcome::Absent } else { Outcome::Superseded };
+    Item { action: Action::Record { outcome, purge: true }, ..item.clone() }
+}
+
+/// What to record of a file once no more can be loaded.
+fn held(known: &Known, obstacle: Option<&Fault>) -> Item {
+    let mut item = known.item.clone();
+    match (known.facts().map(|facts| facts.state), obstacle) {
+        (Some(State::Changed), Some(fault)) => {
+            item.record(Outcome::Held { version: item.version(), fault: fault.clone() })
+        }
+        (Some(State::Changed), None) => item.action = Action::Defer,
+        _ if item.reading().is_some() => item.action = Action::Leave,
+        _ => {}
+    }
+    item
+}

@@ -1,0 +1,159 @@
+//! What a decoder does on request: previews, deep verification, and rebuilding a table.
+
+use std::collections::{BTreeSet, HashSet};
+
+use async_trait::async_trait;
+use blobsluice_model::event::SMALL_FILE_BYTES;
+use blobsluice_model::file::{ObjectName, Shard, member_path};
+use blobsluice_model::ledger::{FileStatus, Outcome};
+use blobsluice_model::load::{Group, TableQuery, all_files};
+use blobsluice_model::report::{Difference, Inspector, Preview, Summary, counted};
+use blobsluice_model::table::Table;
+use blobsluice_model::{Fault, Result};
+
+use crate::dataset::{Known, open_all};
+use crate::item::{Action, Item, Location, Source, blocking};
+use crate::job::{Job, Purpose, Stop};
+use crate::{Decoder, read};
+
+impl Decoder {
+    /// A job with every file that has rows in the table, or in its dataset, opened and in order.
+    async fn job_for(&self, table: &Table, purpose: Purpose) -> Result<Job<'_>> {
+        let (group, subjects) = match table.key.dataset.as_str() {
+            "" => (Group::Feeding(table.key.id()), BTreeSet::from([table.key.id()])),
+            dataset => {
+                let tables = self
+                    .loader
+                    .tables(TableQuery::All)
+                    .await?
+                    .into_iter()
+                    .filter(|it| it.key.dataset == dataset);
+                (Group::Dataset(dataset.to_owned()), tables.map(|it| it.key.id()).collect())
+            }
+        };
+        let ledger = all_files(&*self.loader, group.clone()).await?;
+        let guard = Some((group, ledger.iter().map(|(_, entry)| entry.revision).sum()));
+        let in_place = ledger.into_iter().filter(|(_, entry)| entry.contents.is_in_place());
+        let mut files: Vec<_> =
+            in_place.map(|(file, entry)| Known::new(&self.pipeline, file, entry)).collect();
+        if !table.key.dataset.is_empty() {
+            files.sort_by_cached_key(Known::instalment);
+        }
+        open_all(self, files.iter_mut().collect(), true).await?;
+        Ok(Job {
+            decoder: self,
+            items: files.into_iter().map(|known| known.item).collect(),
+            guard,
+            purpose,
+            subjects,
+        })
+    }
+
+    /// Rows of earlier versions, which no file holds any more.
+    async fn has_old_versions(&self, table: &Table, items: &[Item]) -> Result<bool> {
+        if !table.layout.version {
+            return Ok(false);
+        }
+        let current =
+            items.iter().flat_map(|Item { write, entry, .. }| {
+                entry.contents.fed.iter().map(|fed| {
+                    (member_path(&write.file.path, &fed.member), entry.contents.row_version.clone())
+                })
+            });
+        let current: HashSet<_> = current.collect();
+        Ok(self
+            .loader
+            .tally(&table.key.id())
+            .await?
+            .into_iter()
+            .any(|it| !current.contains(&(it.file, it.row_version))))
+    }
+}
+
+#[async_trait]
+impl Inspector for Decoder {
+    async fn preview(&self, shard: &Shard, object: &ObjectName) -> Result<Vec<Preview>> {
+        let opened = self.storage.open(shard, object, SMALL_FILE_BYTES).await?;
+        let Some((opened, route)) = opened.zip(self.pipeline.route(shard, &object.name)) else {
+            return Ok(Vec::new());
+        };
+        let source =
+            Source { location: Location { shard: shard.clone(), object: object.clone(), route }, opened };
+        let pipeline = self.pipeline.clone();
+        blocking(move |abandoned| source.read(&pipeline, abandoned, read::preview)).await?
+    }
+
+    async fn compare(&self, table: &Table) -> Result<Vec<Difference>> {
+        let mut job = self.job_for(table, Purpose::Compare).await?;
+        let (all, mut differences) = (job.items.len(), Vec::new());
+        job.items.retain(|item| {
+            item.reading().is_some_and(|it| item.entry.is_current(&it.rows.version, &item.fingerprint))
+        });
+        if job.items.len() < all && !table.key.dataset.is_empty() {
+            let text = "its values were not compared, since some of the files that it came from have changed or gone";
+            tracing::warn!(pipeline = self.pipeline.name, "table {}: {text}", table.name);
+            return Ok(differences);
+        }
+        while !job.items.is_empty() {
+            match job.run(&mut Summary::default()).await {
+                Ok(done) => {
+                    differences.extend(done.mismatches.into_iter().map(|tally| Difference {
+                        file: tally.file,
+                        difference: format!(
+                            "{} missing from the table, or changed in it",
+                            counted(tally.rows, "row")
+                        ),
+                    }));
+                    break;
+                }
+                Err(Stop::BadFiles(bad)) => {
+                    for (place, fault) in bad {
+                        job.items[place].action = Action::Leave;
+                        differences.push(Difference {
+                            file: job.items[place].write.file.path.clone(),
+                            difference: fault.to_string(),
+                        });
+                    }
+                    job.items.retain(|item| item.is_written() && table.key.dataset.is_empty());
+                }
+                Err(Stop::Fault(fault)) => return Err(fault),
+            }
+        }
+        Ok(differences)
+    }
+
+    async fn rebuild(&self, table: &Table, force: bool) -> Result<Summary> {
+        let mut job = self.job_for(table, Purpose::Rebuild).await?;
+        let refusal = |whose: &str| {
+            let cause = format!("rebuilding {} would drop the rows of {whose}", table.name);
+            Fault::needs_person(cause, "put back what is missing, or add `--force`")
+        };
+        if !force && self.has_old_versions(table, &job.items).await? {
+            return Err(refusal("earlier versions of its files"));
+        }
+        let mut summary = Summary::default();
+        loop {
+            for item in job.items.iter_mut().filter(|item| item.reading().is_none()) {
+                let outcome = match &item.action {
+                    _ if !force => {
+                        return Err(refusal(&format!(
+                            "{}, which can no longer be read",
+                            item.write.file.path
+                        )));
+                    }
+                    Action::Record { outcome, .. } => outcome.clone(),
+                    _ if item.entry.status == FileStatus::Deleted => Outcome::Absent,
+                    _ => Outcome::Skipped { version: Default::default() },
+                };
+                item.action = Action::Record { outcome, purge: true };
+            }
+            match job.run(&mut summary).await {
+                Ok(_) => return Ok(summary),
+                Err(Stop::BadFiles(bad)) => {
+                    bad.into_iter().for_each(|(place, fault)| job.items[place].fail(fault))
+                }
+                Err(Stop::Fault(fault)) => return Err(fault),
+            }
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! One file of a load, and the decision of what to do with it.
+
+use std::sync::Arc;
+
+use blobsluice_config::{DeletedFiles, Pipeline, Route, UpdatedFiles};
+use blobsluice_model::file::{FileVersion, ObjectName, Shard};
+use blobsluice_model::ledger::{FileStatus, LedgerEntry, Outcome};
+use blobsluice_model::load::{Change, NewRows, PlannedFile, Write};
+use blobsluice_model::storage::{Opened, Storage};
+use blobsluice_model::{Class, Fault, Result};
+use tokio_util::sync::CancellationToken;
+
+use crate::input::Input;
+use crate::read::{File, Survey};
+
+#[derive(Clone)]
+pub struct Item {
+    pub write: Write,
+    /// As claimed, before the object was opened.
+    pub entry: LedgerEntry,
+    pub fingerprint: String,
+    pub dataset: String,
+    pub action: Action,
+}
+
+#[derive(Clone)]
+pub enum Action {
+    /// Nothing is written, not even to the ledger.
+    Leave,
+    /// The same, until the file has settled.
+    Defer,
+    Record {
+        outcome: Outcome,
+        purge: bool,
+    },
+    Read(Reading),
+}
+
+#[derive(Clone)]
+pub struct Reading {
+    pub source: Arc<Source>,
+    pub rows: NewRows,
+    pub survey: Option<Arc<Survey>>,
+}
+
+/// Where a file lies, and what the pipeline does with it.
+#[derive(Clone)]
+pub struct Location {
+    pub shard: Shard,
+    pub object: ObjectName,
+    pub route: Route,
+}
+
+pub struct Source {
+    pub location: Location,
+    pub opened: Opened,
+}
+
+impl Source {
+    /// On a blocking thread.
+    pub fn read<T>(
+        &self,
+        pipeline: &Pipeline,
+        abandoned: &CancellationToken,
+        work: impl FnOnce(File<'_>) -> T,
+    ) -> T {
+        let (Location { shard, object, .. }, input) =
+            (&self.location, &Input::pinned(&self.opened, abandoned.clone()));
+        work(File { pipeline, shard, object, input, content_type: self.opened.content_type.as_deref() })
+    }
+}
+
+/// Runs `work` off the async threads. Its token is cancelled when the future is dropped.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce(&CancellationToken) -> T + Send + 'static,
+) -> Result<T> {
+    let abandoned = CancellationToken::new();
+    let _guard = abandoned.clone().drop_guard();
+    tokio::task::spawn_blocking(move || work(&abandoned)).await.map_err(Fault::bug)
+}
+
+impl Item {
+    pub fn new(write: Write, entry: LedgerEntry, route: Option<&Route>) -> Self {
+        let fingerprint = route.map_or(&entry.fingerprint, |route| &route.fingerprint).clone();
+        Self {
+            write,
+            entry,
+            fingerprint,
+            dataset: route.map_or("", Route::dataset).to_owned(),
+            action: Action::Leave,
+        }
+    }
+
+    /// Opens the object, and decides. With `always`, a file that can be read is read even if it has not changed.
+    pub async fn open(
+        &mut self,
+        pipeline: &Pipeline,
+        storage: &dyn Storage,
+        location: &Location,
+        head: u64,
+        always: bool,
+    ) -> Result<()> {
+        self.action = self.decide(pipeline, storage, location, head, always).await?;
+        Ok(())
+    }
+
+    async fn decide(
+        &self,
+        pipeline: &Pipeline,
+        storage: &dyn Storage,
+        location: &Location,
+        head: u64,
+        always: bool,
+    ) -> Result<Action> {
+        let record = |outcome| Ok(Action::Record { outcome, purge: false });
+        let (entry, Location { shard, object, route }) = (&self.entry, location);
+        let opened = match storage.open(shard, object, head).await {
+            Ok(Some(opened)) => opened,
+            Ok(None) => {
+                let purge = pipeline.deleted_files == DeletedFiles::Remove && self.dataset.is_empty();
+                return Ok(Action::Record { outcome: Outcome::Absent, purge });
+            }
+            // With no version in the ledger, every scan tries again. That is how an archived blob comes back.
+            Err(fault) if fault.class == Class::BadFile => {
+                return record(Outcome::Failed { version: FileVersion::default(), fault });
+            }
+            Err(fault) => return Err(fault),
+        };
+        let version = opened.version.clone();
+        let is_taken = pipeline
+            .sources
+            .get(&shard.source)
+            .is_some_and(|it| it.filter().takes(&object.name, version.modified_at));
+        let is_skipped = entry.status == FileStatus::Skipped && entry.version.same_as(&version);
+        if !always && (is_skipped || !is_taken || opened.is_folder) {
+            return Ok(Action::Leave);
+        } else if !always && entry.is_current(&version, &self.fingerprint) {
+            return record(Outcome::Unchanged { version });
+        } else if !always && !route.has_settled(&version) {
+            return Ok(Action::Defer);
+        }
+        let keeps = pipeline.updated_files == UpdatedFiles::KeepEveryVersion && self.dataset.is_empty();
+        let may_hold = !always && entry.may_hold(&version, &self.fingerprint);
+        let is_alike = entry.contents.is_in_place() && entry.contents.size == version.size;
+        // Rule 3: only the content tells a new version from a change of metadata.
+        let is_same = (may_hold || keeps && is_alike) && {
+            let opened = opened.clone();
+            blocking(move |abandoned| Input::pinned(&opened, abandoned.clone()).content_hash()).await??
+                == entry.contents.hash
+        };
+        if is_same && may_hold {
+            return record(Outcome::Unchanged { version });
+        }
+        let row_version = match () {
+            () if !self.dataset.is_empty() => "",
+            () if !object.version_id.is_empty() || !keeps => &object.version_id,
+            () if is_same && !entry.contents.row_version.is_empty() => &entry.contents.row_version,
+            () => &version.etag,
+        };
+        let replace = !keeps || is_same || entry.contents.row_version.is_empty();
+        let rows =
+            NewRows { row_version: row_version.to_owned(), labels: opened.labels.clone(), version, replace };
+        let source = Arc::new(Source { location: location.clone(), opened });
+        Ok(Action::Read(Reading { source, rows, survey: None }))
+    }
+
+    pub fn record(&mut self, outcome: Outcome) {
+        self.action = Action::Record { outcome, purge: false };
+    }
+
+    pub fn fail(&mut self, fault: Fault) {
+        self.record(Outcome::Failed { version: self.version(), fault });
+    }
+
+    /// The version that is being read, if any.
+    pub fn version(&self) -> FileVersion {
+        self.reading().map(|reading| reading.rows.version.clone()).unwrap_or_default()
+    }
+
+    pub fn reading(&self) -> Option<&Reading> {
+        if let Action::Read(reading) = &self.action { Some(reading) } else { None }
+    }
+
+    pub fn is_written(&self) -> bool {
+        !matches!(self.action, Action::Leave | Action::Defer)
+    }
+
+    pub fn change(&self) -> Change {
+        match &self.action {
+            Action::Read(reading) => Change::Write(reading.rows.clone().into()),
+            Action::Record { purge: true, .. } => Change::Purge,
+            _ => Change::Keep,
+        }
+    }
+
+    pub fn planned(&self) -> PlannedFile {
+        let (write, fingerprint, dataset) =
+            (self.write.clone(), self.fingerprint.clone(), self.dataset.clone());
+        PlannedFile { write, revision: self.entry.revision, fingerprint, dataset, change: self.change() }
+    }
+}

@@ -1,0 +1,150 @@
+//! Surveys a job's files, and has their tables changed to fit them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use blobsluice_config::{OnTypeConflict, Pipeline};
+use blobsluice_model::event::SMALL_FILE_BYTES;
+use blobsluice_model::table::{Needs, Table};
+use blobsluice_model::{Class, Fault, Result};
+
+use super::{Job, Purpose, Stop};
+use crate::item::{Action, Reading, blocking};
+use crate::read::{self, Extent, File, Survey};
+
+impl Job<'_> {
+    /// The places of the files that no whole survey has seen.
+    pub(super) fn unsurveyed(&self) -> impl Iterator<Item = (usize, &Reading)> {
+        let readings =
+            self.items.iter().enumerate().filter_map(|(place, item)| Some((place, item.reading()?)));
+        readings.filter(|(_, reading)| {
+            reading.survey.as_ref().is_none_or(|survey| survey.extent != Extent::Whole)
+        })
+    }
+
+    pub(super) async fn fit(&mut self, tables: &mut Vec<Table>) -> Result<(), Stop> {
+        let started = Instant::now();
+        self.survey(self.standing(tables)).await?;
+        // An archive's members, or a dataset's clients, can lead to tables that nobody had asked for.
+        let known: BTreeSet<_> = tables.iter().map(|table| table.key.id()).collect();
+        let more = self.existing(&self.likely_tables() - &known).await?;
+        if !more.is_empty() {
+            tables.extend(more);
+            for item in &mut self.items {
+                if let Action::Read(reading) = &mut item.action {
+                    reading.survey.take_if(|survey| survey.is_in_doubt());
+                }
+            }
+            self.survey(self.standing(tables)).await?;
+        }
+        self.decoder.time("survey", started);
+
+        let (needs, grown) = self.needs(self.standing(tables))?;
+        for needs in needs {
+            let place = tables.iter().position(|table| table.key == needs.key);
+            let table = match place.map(|place| &tables[place]) {
+                Some(old) if self.purpose == Purpose::Rebuild && self.is_subject(old) => {
+                    let new = grown.iter().find(|table| table.key == needs.key).unwrap_or(old);
+                    Table { revision: old.revision, name: old.name.clone(), ..new.clone() }
+                }
+                Some(old) if old.grown(&needs)? == *old => continue,
+                _ => {
+                    let reshaped = self.decoder.loader.reshape(needs).await?;
+                    reshaped
+                        .warnings
+                        .iter()
+                        .for_each(|it| tracing::warn!(pipeline = self.decoder.pipeline.name, "{it}"));
+                    reshaped.table
+                }
+            };
+            match place {
+                Some(place) => tables[place] = table,
+                None => tables.push(table),
+            }
+        }
+        Ok(())
+    }
+
+    /// The tables whose columns count. Those that are being rebuilt start from nothing.
+    fn standing(&self, tables: &[Table]) -> Vec<Table> {
+        tables
+            .iter()
+            .filter(|table| self.purpose != Purpose::Rebuild || !self.is_subject(table))
+            .cloned()
+            .collect()
+    }
+
+    async fn survey(&mut self, tables: Vec<Table>) -> Result<(), Stop> {
+        let (pipeline, may_guess) = (self.decoder.pipeline.clone(), self.purpose == Purpose::Update);
+        let readings: Vec<_> = self.unsurveyed().map(|(place, reading)| (place, reading.clone())).collect();
+        let surveys = blocking(move |abandoned| {
+            let survey = |(place, reading): (usize, Reading)| {
+                let guesses = may_guess && is_worth_a_guess(&pipeline, &reading, &tables);
+                match reading.source.read(&pipeline, abandoned, |file| survey(file, &tables, guesses)) {
+                    Err(fault) if fault.class != Class::BadFile => Err(fault),
+                    surveyed => Ok((place, surveyed)),
+                }
+            };
+            readings.into_iter().map(survey).collect::<Result<Vec<_>>>()
+        });
+        let mut bad = Vec::new();
+        for (place, surveyed) in surveys.await?? {
+            match (surveyed, &mut self.items[place].action) {
+                (Ok(survey), Action::Read(reading)) => reading.survey = Some(Arc::new(survey)),
+                (surveyed, _) => bad.extend(surveyed.err().map(|fault| (place, fault))),
+            }
+        }
+        if bad.is_empty() { Ok(()) } else { Err(Stop::BadFiles(bad)) }
+    }
+
+    /// What all the files need, and the tables that would come of it. Trying it here shows whose need cannot be met.
+    fn needs(&self, mut tables: Vec<Table>) -> Result<(Vec<Needs>, Vec<Table>), Stop> {
+        let (mut all, mut bad) = (Vec::new(), Vec::new());
+        for (place, item) in self.items.iter().enumerate() {
+            for needs in item
+                .reading()
+                .and_then(|reading| reading.survey.as_ref())
+                .iter()
+                .flat_map(|survey| &survey.needs)
+            {
+                let at = tables.iter().position(|table| table.key == needs.key).unwrap_or_else(|| {
+                    tables.push(Table::new(needs.key.clone(), needs.layout.clone()));
+                    tables.len() - 1
+                });
+                match tables[at].grown(needs) {
+                    Ok(grown)
+                        if self.purpose == Purpose::Compare
+                            && (grown != tables[at] || grown.revision == 0) =>
+                    {
+                        bad.push((
+                            place,
+                            Fault::bad_file("its values no longer fit the table's columns", "run `resync`"),
+                        ));
+                    }
+                    Ok(grown) => tables[at] = grown,
+                    Err(fault) if fault.class == Class::BadFile => bad.push((place, fault)),
+                    Err(fault) => return Err(fault.into()),
+                }
+                needs.clone().add_to(&mut all);
+            }
+        }
+        if bad.is_empty() { Ok((all, tables)) } else { Err(Stop::BadFiles(bad)) }
+    }
+}
+
+/// A new table's columns are first taken from the head of a large file, which saves reading it twice. Every value
+/// is checked all the same, and a miss leads to a whole survey.
+fn is_worth_a_guess(pipeline: &Pipeline, reading: &Reading, tables: &[Table]) -> bool {
+    reading.source.location.route.target.as_ref().is_some_and(|target| {
+        reading.survey.is_none()
+            && reading.rows.version.size > SMALL_FILE_BYTES
+            && pipeline.rules()[target.rule].on_type_conflict == OnTypeConflict::Widen
+            && tables.iter().all(|table| table.key != target.table)
+    })
+}
+
+fn survey(file: File<'_>, tables: &[Table], guesses: bool) -> Result<Survey> {
+    let head = guesses.then(|| read::survey(file, tables, Extent::Head).ok()).flatten();
+    head.filter(|head| !head.is_in_doubt()).map_or_else(|| read::survey(file, tables, Extent::Whole), Ok)
+}

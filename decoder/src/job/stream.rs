@@ -1,0 +1,118 @@
+//! Decodes a job's files on a blocking thread, and streams the parts to a loader.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use blobsluice_config::Pipeline;
+use blobsluice_model::batch::{self, BATCH_BYTES};
+use blobsluice_model::ledger::{Contents, Outcome};
+use blobsluice_model::load::{Part, Plan};
+use blobsluice_model::table::Table;
+use blobsluice_model::{Class, Fault};
+use futures::{StreamExt, stream};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::{Done, Job, Stop};
+use crate::item::{Action, blocking};
+use crate::read::{self, Halt};
+
+/// A load up to this size is decoded before its transaction opens.
+const HELD_BYTES: usize = 8 << 20;
+const HEARTBEAT: Duration = Duration::from_secs(1);
+
+impl Job<'_> {
+    /// `None` if a file does not fit the tables.
+    pub(super) async fn stream(&self, plan: Plan, tables: &[Table]) -> Result<Option<Done>, Stop> {
+        let (sender, mut receiver) = mpsc::channel(2);
+        let producer = Producer {
+            pipeline: self.decoder.pipeline.clone(),
+            tables: tables.to_vec(),
+            rows: self.decoder.rows_decoded.clone(),
+            sender,
+        };
+        let actions: Vec<_> = self.items.iter().map(|item| item.action.clone()).collect();
+        let decoding = blocking(move |abandoned| producer.run(&actions, abandoned));
+        let loading = async {
+            let (mut held, mut bytes) = (Vec::new(), 0);
+            while bytes < HELD_BYTES && !matches!(held.last(), Some(Part::Commit(_))) {
+                let part = receiver.recv().await?;
+                bytes += match &part {
+                    Part::Rows(batch) => batch::byte_size(batch),
+                    Part::Rejects(rejects) => {
+                        rejects.rows.iter().map(|row| 100 + row.raw.len()).sum::<usize>().min(BATCH_BYTES)
+                    }
+                    Part::Heartbeat | Part::Commit(_) => 0,
+                };
+                held.push(part);
+            }
+            let rest = stream::unfold(receiver, async |mut receiver| {
+                let part =
+                    tokio::time::timeout(HEARTBEAT, receiver.recv()).await.unwrap_or(Some(Part::Heartbeat));
+                Some((part?, receiver))
+            });
+            Some(self.decoder.loader.load(plan, stream::iter(held).chain(rest).boxed()).await)
+        };
+        let (decoded, loaded) = tokio::join!(decoding, loading);
+        match (decoded?, loaded) {
+            (Ok(outcomes), Some(Ok(mismatches))) => Ok(Some(Done { outcomes, mismatches })),
+            (Err((_, Halt::Misfit)), _) => Ok(None),
+            (Err((place, Halt::Fault(fault))), _) if fault.class == Class::BadFile => {
+                Err(Stop::BadFiles(vec![(place, fault)]))
+            }
+            (Err((_, Halt::Fault(fault))), _) if fault != hung_up() => Err(fault.into()),
+            (_, Some(Err(fault))) => Err(fault.into()),
+            _ => Err(Fault::bug("a load ended with no result").into()),
+        }
+    }
+}
+
+fn hung_up() -> Fault {
+    Fault::passing("the loader hung up")
+}
+
+struct Producer {
+    pipeline: Arc<Pipeline>,
+    tables: Vec<Table>,
+    rows: Arc<AtomicU64>,
+    sender: mpsc::Sender<Part>,
+}
+
+impl Producer {
+    /// Fails with the place of the file at which it stopped.
+    fn run(self, actions: &[Action], abandoned: &CancellationToken) -> Result<Vec<Outcome>, (usize, Halt)> {
+        let mut emit = |part| {
+            if let Part::Rows(batch) = &part {
+                self.rows.fetch_add(batch::row_count(batch) as u64, Ordering::Relaxed);
+            }
+            self.sender.blocking_send(part).map_err(|_| hung_up())
+        };
+        let mut outcome = |place: usize, action: &Action| match action {
+            Action::Record { outcome, .. } => Ok(outcome.clone()),
+            Action::Leave | Action::Defer => {
+                Err(Fault::bug("a load has a file that it does not write").into())
+            }
+            Action::Read(reading) => reading.source.read(&self.pipeline, abandoned, |file| {
+                let decoded =
+                    read::decode(file, place as u32, &self.tables, reading.survey.as_deref(), &mut emit)?;
+                let contents = Contents {
+                    hash: file.input.content_hash()?,
+                    size: file.input.size(),
+                    row_version: reading.rows.row_version.clone(),
+                    fed: decoded.fed,
+                    rows_rejected: decoded.rows_rejected,
+                    warnings: decoded.warnings,
+                };
+                Ok(Outcome::Loaded { version: reading.rows.version.clone(), contents })
+            }),
+        };
+        let outcomes = actions
+            .iter()
+            .enumerate()
+            .map(|(place, action)| outcome(place, action).map_err(|halt| (place, halt)));
+        let outcomes = outcomes.collect::<Result<Vec<_>, _>>()?;
+        emit(Part::Commit(outcomes.clone())).map_err(|fault| (0, fault.into()))?;
+        Ok(outcomes)
+    }
+}

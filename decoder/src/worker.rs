@@ -1,0 +1,100 @@
+//! Takes events from one queue as room allows, and keeps each alive while it is handled.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use blobsluice_model::Fault;
+use blobsluice_model::event::{Delivery, FileChanges, Queue};
+use blobsluice_model::report::Summary;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::Decoder;
+
+/// An event that so many decoders took and never finished is taken to have killed them.
+const MOST_DEATHS: u64 = 4;
+const KEEP_ALIVE: Duration = Duration::from_secs(1);
+
+/// Enough loads at once to keep every core busy while some wait for the network.
+pub fn usual_slots() -> usize {
+    std::thread::available_parallelism().map_or(4, |cores| 2 * cores.get()).clamp(4, 32) - 1
+}
+
+#[derive(Clone)]
+pub struct Worker {
+    pub decoder: Arc<Decoder>,
+    pub queue: Arc<dyn Queue>,
+    /// Shared by all the workers of a process. Each also has one of its own, so that none can starve another.
+    pub slots: Arc<Semaphore>,
+    pub report: Arc<dyn Fn(Summary) + Send + Sync>,
+}
+
+impl Worker {
+    /// Once `stop` is cancelled it takes no more, and returns when those that it has are finished. Dropping the
+    /// future abandons them, and their loads roll back.
+    pub async fn run(self, stop: CancellationToken) {
+        let (own, mut tasks) = (Arc::new(Semaphore::new(1)), JoinSet::new());
+        let next = async || {
+            let slot = tokio::select! {
+                biased;
+                slot = own.clone().acquire_owned() => slot,
+                slot = self.slots.clone().acquire_owned() => slot,
+            };
+            self.queue.take().await.map(|delivery| (slot, delivery))
+        };
+        while let Some(taken) = stop.run_until_cancelled(next()).await {
+            while tasks.try_join_next().is_some() {}
+            if let Some((slot, delivery)) = taken {
+                let worker = self.clone();
+                tasks.spawn(async move {
+                    worker.handle(delivery).await;
+                    drop(slot);
+                });
+            }
+        }
+        while tasks.join_next().await.is_some() {}
+    }
+
+    async fn handle(&self, Delivery { event, earlier_attempts, receipt }: Delivery) {
+        let keeping = async {
+            loop {
+                tokio::time::sleep(KEEP_ALIVE).await;
+                receipt.keep().await;
+            }
+        };
+        let handling = futures::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(
+            self.work(event, earlier_attempts),
+        ));
+        let summary = tokio::select! {
+            summary = handling => summary.unwrap_or_else(|_| Summary { errors: vec![Fault::bug("a load panicked")], ..Summary::default() }),
+            never = keeping => never,
+        };
+        (self.report)(summary);
+        receipt.finish().await;
+    }
+
+    async fn work(&self, event: FileChanges, deaths: u64) -> Summary {
+        if deaths < MOST_DEATHS {
+            return self.decoder.handle(&event, None).await;
+        }
+        let is_dataset =
+            |name| self.decoder.pipeline.route(&event.shard, name).is_some_and(|it| !it.dataset().is_empty());
+        if event.files.len() == 1 || event.files.first().is_some_and(|first| is_dataset(&first.object.name)) {
+            let cause = format!("{deaths} decoders died while reading this file");
+            let verdict =
+                Fault::bad_file(cause, "give decoders more memory or lower `limits`, and run `resync`");
+            return self.decoder.handle(&event, Some(&verdict)).await;
+        }
+        let mut summary = Summary::default();
+        for file in event.files {
+            let alone = self.queue.publish(FileChanges { shard: event.shard.clone(), files: vec![file] });
+            // A full queue may be waiting for this very event. A later scan finds whatever is dropped here.
+            match tokio::time::timeout(Duration::from_secs(10), alone).await {
+                Ok(published) => published.err().into_iter().for_each(|fault| summary.add_error(fault)),
+                Err(_) => break,
+            }
+        }
+        summary
+    }
+}

@@ -1,0 +1,77 @@
+//! Rows in the binary format of COPY.
+
+use blobsluice_model::decimal::Decimal;
+use blobsluice_model::moment::DAY;
+use blobsluice_model::types::ColumnType;
+use blobsluice_model::{Fault, Result};
+
+use crate::sql::columns::{Cell, Feed};
+
+pub const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+pub const TRAILER: &[u8] = &[0xff, 0xff];
+/// PostgreSQL counts from 2000-01-01.
+const EPOCH_DAYS: i64 = 10_957;
+
+pub fn encode(feeds: &[Feed<'_>], rows: usize, out: &mut Vec<u8>) -> Result<()> {
+    out.reserve(rows * feeds.len() * 20);
+    for row in 0..rows {
+        out.extend_from_slice(&(feeds.len() as i16).to_be_bytes());
+        for feed in feeds {
+            match (feed.cell(row), feed.kind) {
+                (Cell::Null, _) => out.extend_from_slice(&[0xff; 4]),
+                (Cell::Fixed(value), ColumnType::Boolean) => {
+                    out.extend_from_slice(&[0, 0, 0, 1, u8::from(value != 0)])
+                }
+                (Cell::Fixed(days), ColumnType::Date) => {
+                    out.extend_from_slice(
+                        &(4 << 32 | u64::from(days.wrapping_sub(EPOCH_DAYS) as u32)).to_be_bytes(),
+                    );
+                }
+                (Cell::Fixed(value), kind) => {
+                    let value = if kind.has_date() { value.wrapping_sub(EPOCH_DAYS * DAY) } else { value };
+                    out.extend_from_slice(&(8 << 64 | u128::from(value.cast_unsigned())).to_be_bytes()[4..]);
+                }
+                (Cell::Bytes(text), ColumnType::Decimal) => {
+                    numeric(
+                        Decimal::parse(text)
+                            .ok_or_else(|| Fault::bug("a batch holds a malformed decimal"))?,
+                        out,
+                    );
+                }
+                (Cell::Bytes(bytes), kind) => {
+                    let is_json = kind == ColumnType::Json;
+                    out.extend_from_slice(&(bytes.len() as u32 + u32::from(is_json)).to_be_bytes());
+                    if is_json {
+                        out.push(1);
+                    }
+                    out.extend_from_slice(bytes);
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Digits in base 10,000, with the weight of the first, the sign and the scale. The server strips spare zeros.
+#[inline]
+fn numeric(decimal: Decimal<'_>, out: &mut Vec<u8>) {
+    let leading = (-decimal.point()).rem_euclid(4);
+    let groups = (leading as usize + decimal.whole.len() + decimal.fraction.len()).div_ceil(4);
+    let weight = (decimal.point() + leading) / 4 - 1;
+    let sign = if decimal.negative { 0x4000 } else { 0 };
+    out.extend_from_slice(&(8 + 2 * groups as u32).to_be_bytes());
+    out.extend_from_slice(
+        [groups as u16, weight as u16, sign, decimal.scale() as u16].map(u16::to_be_bytes).as_flattened(),
+    );
+    let (mut group, mut filled) = (0u16, leading as u32);
+    decimal.digits().for_each(|digit| {
+        (group, filled) = (group * 10 + u16::from(digit), filled + 1);
+        if filled == 4 {
+            out.extend_from_slice(&group.to_be_bytes());
+            (group, filled) = (0, 0);
+        }
+    });
+    if filled > 0 {
+        out.extend_from_slice(&(group * 10u16.pow(4 - filled)).to_be_bytes());
+    }
+}

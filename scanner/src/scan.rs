@@ -1,0 +1,198 @@
+//! One scan of one shard.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::Instant;
+
+use blobsluice_config::{DeletedFiles, Pipeline, Route};
+use blobsluice_model::Result;
+use blobsluice_model::digest::digest;
+use blobsluice_model::event::{EVENT_FILES, FileChange, FileChanges, Queue, Ticket};
+use blobsluice_model::file::Shard;
+use blobsluice_model::ledger::{FileStatus, Outcome};
+use blobsluice_model::load::{FileQuery, Group, Loader, Seen, pages};
+use blobsluice_model::mark::{Marked, mark};
+use blobsluice_model::report::Summary;
+use blobsluice_model::storage::{Listed, Storage};
+use futures::{StreamExt, TryStreamExt};
+
+use crate::events::gather;
+
+const MOST_WARNINGS: u64 = 20;
+
+#[derive(Clone)]
+pub struct Scanner {
+    pub pipeline: Arc<Pipeline>,
+    pub storage: Arc<dyn Storage>,
+    pub loader: Arc<dyn Loader>,
+    pub queue: Arc<dyn Queue>,
+}
+
+#[derive(Debug, Default)]
+pub struct Scanned {
+    /// Of the files that needed no event, and of what stopped the scan.
+    pub summary: Summary,
+    pub files_queued: u64,
+    /// The last event's.
+    pub ticket: Option<Ticket>,
+}
+
+struct Scan<'a> {
+    scanner: &'a Scanner,
+    shard: &'a Shard,
+    scanned: Scanned,
+    /// A hash of each listed file. A collision only puts off noticing a deletion until the next scan.
+    listed: Vec<u64>,
+    hasher: RandomState,
+    /// A dataset's files wait for the end of the listing, so that no part seems to be missing.
+    datasets: BTreeMap<String, Vec<(FileChange, Route)>>,
+    near_misses: u64,
+}
+
+/// The files of a page that a rule takes, each with its write if it has changed.
+type Compared = Vec<(Listed, Option<Route>, Option<String>)>;
+
+impl Scanner {
+    /// With `retry_failed`, a file that failed is queued even if it has not changed.
+    pub async fn scan(&self, shard: &Shard, retry_failed: bool) -> Scanned {
+        let (scanned, listed, hasher, datasets, near_misses) = Default::default();
+        let mut scan = Scan { scanner: self, shard, scanned, listed, hasher, datasets, near_misses };
+        let started = Instant::now();
+        if let Err(fault) = scan.run(retry_failed).await {
+            scan.scanned.summary.add_error(fault);
+        }
+        let labels = [("pipeline", self.pipeline.name.clone()), ("stage", "scan".to_owned())];
+        metrics::histogram!("blobsluice_stage_seconds", &labels).record(started.elapsed());
+        scan.scanned
+    }
+
+    async fn compare(&self, shard: &Shard, page: Vec<Listed>, retry_failed: bool) -> Result<Compared> {
+        let route = |listed: Listed| {
+            let route = self.pipeline.route(shard, &listed.object.name);
+            (listed, route, None)
+        };
+        let mut page: Compared = page.into_iter().map(route).collect();
+        let mut taken: Vec<_> = page.iter_mut().filter(|(_, route, _)| route.is_some()).collect();
+        let seen = taken.iter().filter_map(|(listed, route, _)| {
+            let fingerprint = route.as_ref()?.fingerprint.clone();
+            Some(Seen { file: shard.file_id(&listed.object), version: listed.version.clone(), fingerprint })
+        });
+        let seen: Vec<_> = seen.collect();
+        if !seen.is_empty() {
+            for changed in self.loader.changed(seen, retry_failed).await? {
+                taken[changed.position].2 = Some(changed.write);
+            }
+        }
+        Ok(page)
+    }
+}
+
+impl Scan<'_> {
+    async fn run(&mut self, retry_failed: bool) -> Result<()> {
+        let (scanner, shard, scopes) = (self.scanner, self.shard, self.scanner.pipeline.scopes());
+        for scope in &scopes {
+            // The next page is listed while the ledger answers for this one.
+            let pages = scanner
+                .storage
+                .list(shard, scope)
+                .map(|page| async move { scanner.compare(shard, page?, retry_failed).await });
+            let mut pages = pages.buffered(2);
+            while let Some(page) = pages.try_next().await? {
+                self.take(page).await?;
+            }
+        }
+        self.find_deleted().await?;
+        for changes in std::mem::take(&mut self.datasets).into_values() {
+            self.publish_dataset(changes).await?;
+        }
+        Ok(())
+    }
+
+    async fn take(&mut self, page: Compared) -> Result<()> {
+        let (pipeline, mut changes) = (&self.scanner.pipeline, Vec::new());
+        for (Listed { object, version }, route, write) in page {
+            let Some(route) = route else {
+                if self.near_misses < MOST_WARNINGS && pipeline.nearly_takes(&object.name) {
+                    self.near_misses += 1;
+                    let file = self.shard.path(&object.name);
+                    let pattern = "{dataset}_{yyyyMMddHHmmss}_{full|inc}[_partN]";
+                    tracing::warn!(
+                        pipeline = pipeline.name,
+                        file,
+                        "not loaded: the name nearly fits {pattern}"
+                    );
+                }
+                continue;
+            };
+            self.listed.push(self.hasher.hash_one(self.shard.file_id(&object)));
+            match write {
+                None => self.scanned.summary.files_unchanged += 1,
+                Some(_) if route.dataset().is_empty() && !route.has_settled(&version) => {
+                    self.scanned.summary.files_deferred += 1
+                }
+                Some(write) => changes.push((FileChange { object, size: version.size, write }, route)),
+            }
+        }
+        self.publish(changes).await
+    }
+
+    /// Only after a complete listing. The event is a hint like any other: a decoder asks the store again.
+    async fn find_deleted(&mut self) -> Result<()> {
+        let Scanner { pipeline, loader, .. } = self.scanner;
+        self.listed.sort_unstable();
+        let mut pages = pages(&**loader, FileQuery::of(Group::Under(self.shard.path(""))));
+        while let Some(page) = pages.try_next().await? {
+            let missing = page
+                .into_iter()
+                .filter(|(file, _)| self.listed.binary_search(&self.hasher.hash_one(file)).is_err());
+            let changes = missing.filter_map(|(file, entry)| {
+                // A file that the rules or the filters no longer take was not looked for.
+                let (shard, object, route) = pipeline.locate(&file)?;
+                let filter = pipeline.sources.get(&shard.source)?.filter();
+                let removes = pipeline.deleted_files == DeletedFiles::Remove && route.dataset().is_empty();
+                let is_noted =
+                    entry.status == FileStatus::Deleted && !(removes && entry.contents.is_in_place());
+                let is_due = !is_noted
+                    && (!entry.contents.is_in_place()
+                        || filter.takes(&object.name, entry.version.modified_at));
+                let write = digest(["deleted", &entry.revision.to_string()]);
+                is_due.then_some((FileChange { object, size: 0, write }, route))
+            });
+            self.publish(changes.collect()).await?;
+        }
+        Ok(())
+    }
+
+    async fn publish(&mut self, changes: Vec<(FileChange, Route)>) -> Result<()> {
+        let (ordered, loose): (Vec<_>, Vec<_>) =
+            changes.into_iter().partition(|(_, route)| !route.dataset().is_empty());
+        for (change, route) in ordered {
+            self.datasets.entry(route.dataset().to_owned()).or_default().push((change, route));
+        }
+        for files in gather(loose) {
+            self.send(files).await?;
+        }
+        Ok(())
+    }
+
+    /// Files past what one event can name are queued in the ledger, where the decoder finds them.
+    async fn publish_dataset(&mut self, mut changes: Vec<(FileChange, Route)>) -> Result<()> {
+        let marked = changes.drain(EVENT_FILES.min(changes.len())..).map(|(change, route)| Marked {
+            file: self.shard.file_id(&change.object),
+            dataset: route.dataset().to_owned(),
+            fingerprint: route.fingerprint,
+            outcome: Outcome::Requeued,
+        });
+        let marked: Vec<_> = marked.collect();
+        mark(&*self.scanner.loader, &self.scanner.pipeline.settings(), &marked, |_| true).await?;
+        self.send(changes.into_iter().map(|(change, _)| change).collect()).await
+    }
+
+    async fn send(&mut self, files: Vec<FileChange>) -> Result<()> {
+        self.scanned.files_queued += files.len() as u64;
+        self.scanned.ticket =
+            Some(self.scanner.queue.publish(FileChanges { shard: self.shard.clone(), files }).await?);
+        Ok(())
+    }
+}
