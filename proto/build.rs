@@ -2,7 +2,10 @@
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=blobsluice");
-    let descriptors = protox::compile(["blobsluice/v1/batch.proto"], ["."])?;
-    prost_build::Config::new().bytes(["."]).compile_fds(descriptors)?;
+    let descriptors = protox::compile(
+        ["blobsluice/v1/event.proto", "blobsluice/v1/loader.proto", "blobsluice/v1/cluster.proto"],
+        ["."],
+    )?;
+    tonic_prost_build::configure().build_transport(false).bytes(".").compile_fds(descriptors)?;
     Ok(())
 }

@@ -1,1 +1,30 @@
-fn main() {}
+//! The one binary: the command line, and the wiring of the four roles.
+
+mod cli;
+mod commands;
+mod log;
+mod node;
+mod wiring;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    let cli = cli::Cli::parse();
+    log::start(cli.command.log_style());
+    #[allow(deprecated, reason = "ring needs no more than a C compiler to build")]
+    drop(rustls::crypto::ring::default_provider().install_default());
+    let runtime = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => runtime,
+        Err(error) => {
+            tracing::error!("cannot start threads: {error}");
+            return ExitCode::FAILURE;
+        }
+    };
+    let status = runtime.block_on(commands::run(cli));
+    // Loads that were abandoned roll back by themselves.
+    runtime.shutdown_timeout(Duration::from_secs(2));
+    status
+}

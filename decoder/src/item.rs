@@ -153,7 +153,7 @@ impl Item {
         }
         let row_version = match () {
             () if !self.dataset.is_empty() => "",
-            () if !object.version_id.is_empty() || !keeps => &object.version_id,
+            () if !object.version_id.is_empty() || !keeps => object.bare_version_id(),
             () if is_same && !entry.contents.row_version.is_empty() => &entry.contents.row_version,
             () => &version.etag,
         };

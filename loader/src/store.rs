@@ -111,6 +111,9 @@ pub trait Ledger: Send {
     /// Queues every loaded file that has rows in the table.
     async fn requeue_files_of(&mut self, record: &TableRecord) -> Result<()>;
 
+    /// How many rows of a keyed table each file holds. [`Destination::merge`] keeps count.
+    async fn holdings(&mut self, table: &str) -> Result<Vec<Tally>>;
+
     /// `file` is the key of a file.
     async fn remove_rejects(&mut self, rows: &[Rows]) -> Result<()>;
     async fn add_rejects(&mut self, records: Vec<RejectRecord>) -> Result<()>;

@@ -1,7 +1,11 @@
-//! Listings in, file-change events out. A scanner compares each page of a listing with the ledger, and queues the
-//! files that differ. An unchanged file costs no write and no event, and no watermark of time or name is used.
+//! Listings and storage notifications in, file-change events out. A scanner compares each page of a listing with
+//! the ledger, and queues the files that differ. An unchanged file costs no write and no event, and no watermark
+//! of time or name is used. A notification only gets a file there sooner.
 
 mod events;
 mod scan;
+pub mod trigger;
+mod watch;
 
 pub use self::scan::{Scanned, Scanner};
+pub use self::watch::Watcher;

@@ -1,39 +1,39 @@
 //! The queue of a single process.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::Instant;
 
 use async_trait::async_trait;
 use blobsluice_model::Result;
-use blobsluice_model::event::{Delivery, FileChanges, Queue, Receipt, Ticket};
+use blobsluice_model::event::{Backlog, Delivery, FileChanges, Lane, Queue, Receipt, Ticket};
 use tokio::sync::watch;
 
-/// Far enough ahead of the decoders for a progress bar, and a few megabytes at most.
-const MOST_WAITING: usize = 256;
-
-#[derive(Clone, Default)]
-pub struct MemoryQueue(Arc<watch::Sender<State>>);
+#[derive(Clone)]
+pub struct MemoryQueue {
+    state: Arc<watch::Sender<State>>,
+    lane: Lane,
+}
 
 #[derive(Default)]
 struct State {
     last: u64,
     waiting: VecDeque<(u64, FileChanges)>,
     /// Waiting or taken.
-    unfinished: BTreeSet<u64>,
+    unfinished: BTreeMap<u64, Instant>,
 }
 
 impl MemoryQueue {
-    /// The events that are not finished.
-    pub fn backlog(&self) -> usize {
-        self.0.borrow().unfinished.len()
+    pub fn new(lane: Lane) -> Self {
+        Self { state: Arc::default(), lane }
     }
 
     /// Waits until `change` gives something.
     async fn when<T>(&self, mut change: impl FnMut(&mut State) -> Option<T>) -> T {
-        let mut changes = self.0.subscribe();
+        let mut changes = self.state.subscribe();
         loop {
             let mut result = None;
-            self.0.send_if_modified(|state| {
+            self.state.send_if_modified(|state| {
                 result = change(state);
                 result.is_some()
             });
@@ -51,10 +51,10 @@ impl Queue for MemoryQueue {
     async fn publish(&self, event: FileChanges) -> Result<Ticket> {
         let mut event = Some(event);
         let queued = self.when(|state| {
-            let event = event.take_if(|_| state.waiting.len() < MOST_WAITING)?;
+            let event = event.take_if(|_| (state.waiting.len() as u64) < crate::depth(self.lane))?;
             state.last += 1;
             state.waiting.push_back((state.last, event));
-            state.unfinished.insert(state.last);
+            state.unfinished.insert(state.last, Instant::now());
             Some(Ticket { epoch: 0, sequence: state.last })
         });
         Ok(queued.await)
@@ -62,9 +62,17 @@ impl Queue for MemoryQueue {
 
     async fn drained(&self, ticket: Ticket) {
         self.when(|state| {
-            state.unfinished.first().is_none_or(|first| *first > ticket.sequence).then_some(())
+            state.unfinished.keys().next().is_none_or(|first| *first > ticket.sequence).then_some(())
         })
         .await;
+    }
+
+    async fn backlog(&self) -> Result<Backlog> {
+        let unfinished = &self.state.borrow().unfinished;
+        Ok(Backlog {
+            events: unfinished.len() as u64,
+            age: unfinished.values().next().map(Instant::elapsed).unwrap_or_default(),
+        })
     }
 
     async fn take(&self) -> Option<Delivery> {
@@ -78,7 +86,7 @@ struct Taken(MemoryQueue, u64);
 
 impl Drop for Taken {
     fn drop(&mut self) {
-        self.0.0.send_if_modified(|state| state.unfinished.remove(&self.1));
+        self.0.state.send_if_modified(|state| state.unfinished.remove(&self.1).is_some());
     }
 }
 

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::route::Router;
-use crate::{Destination, Limits, Mistake, Rule, Source, validate, yaml};
+use crate::{Destination, Limits, Mistake, Rule, Source, Trigger, validate, yaml};
 
 /// A blobsluice pipeline: the files of a source, and the tables that are kept in step with them.
 #[derive(Deserialize, JsonSchema)]
@@ -38,6 +38,9 @@ struct PipelineFile {
     compression: Compression,
     #[serde(default)]
     limits: Limits,
+    /// How the pipeline hears of a file before its next scan.
+    #[serde(default)]
+    triggers: Vec<Trigger>,
     /// The first rule that matches a file takes it.
     rules: Vec<Rule>,
 }
@@ -93,6 +96,7 @@ pub struct Pipeline {
     pub(crate) exclude_tables: Vec<String>,
     pub compression: Compression,
     pub limits: Limits,
+    pub triggers: Vec<Trigger>,
     pub(crate) rules: Vec<Rule>,
     /// One for each rule.
     pub(crate) routers: Vec<Router>,
@@ -103,26 +107,9 @@ impl Pipeline {
         Self::checked(yaml::read(text)?).map_err(|mistake| yaml::locate(mistake, text))
     }
 
-    /// A pipeline with every other key at its default.
-    pub fn new(
-        name: &str,
-        source: Source,
-        destination: Destination,
-        rules: Vec<Rule>,
-    ) -> Result<Self, Mistake> {
-        Self::checked(PipelineFile {
-            name: name.to_owned(),
-            source: Some(source),
-            sources: None,
-            destination,
-            interval: default_interval(),
-            updated_files: UpdatedFiles::default(),
-            deleted_files: DeletedFiles::default(),
-            exclude_tables: Vec::new(),
-            compression: Compression::default(),
-            limits: Limits::default(),
-            rules,
-        })
+    /// The longest that any rule leaves a file to settle.
+    pub fn settle(&self) -> Duration {
+        self.rules.iter().map(Rule::settle).max().unwrap_or_default()
     }
 
     pub fn rules(&self) -> &[Rule] {
@@ -159,7 +146,10 @@ impl Pipeline {
                 "write `schema.table`",
             ));
         }
-        let PipelineFile { updated_files, deleted_files, exclude_tables, .. } = file;
+        for (place, trigger) in file.triggers.iter().enumerate() {
+            trigger.validate(&sources).map_err(|mistake| mistake.under(&format!("triggers[{place}]")))?;
+        }
+        let PipelineFile { updated_files, deleted_files, exclude_tables, triggers, .. } = file;
         Ok(Self {
             name,
             sources,
@@ -170,6 +160,7 @@ impl Pipeline {
             exclude_tables,
             compression,
             limits,
+            triggers,
             rules,
             routers,
         })

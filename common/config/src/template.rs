@@ -1,12 +1,12 @@
 //! Values with `${NAME}` and `${file:PATH}` references, and the node's rules for resolving them.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use blobsluice_model::{Fault, Result};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use serde::{Deserialize, Serialize};
 
 /// Text that may hold references, and that is safe to show as written.
@@ -55,12 +55,36 @@ impl Secret {
 #[derive(Clone, Debug)]
 pub struct Resolver {
     base: PathBuf,
+    /// `None` allows everything.
+    allowed: Option<Allowed>,
+}
+
+/// What a pipeline that came over the network may refer to. Otherwise whoever can apply one could have a node
+/// send its own files and variables to a server of their choice.
+#[derive(Clone, Debug, Default)]
+pub struct Allowed {
+    pub variable_prefixes: Vec<String>,
+    pub secret_folders: Vec<PathBuf>,
+    pub data_folders: Vec<PathBuf>,
+    pub identity: bool,
+}
+
+fn forbidden(what: &str, key: &str, flag: &str) -> Fault {
+    Fault::needs_person(
+        format!("`{key}` refers to {what}, which this node does not allow"),
+        format!("change it, or start the node with `{flag}`"),
+    )
 }
 
 impl Resolver {
     /// For a pipeline file of the user's own, in the folder `base`: it may refer to anything that they can read.
     pub fn trusting(base: impl Into<PathBuf>) -> Self {
-        Self { base: base.into() }
+        Self { base: base.into(), allowed: None }
+    }
+
+    /// Relative paths start at the first folder allowed.
+    pub fn guarded(allowed: Allowed) -> Self {
+        Self { base: PathBuf::new(), allowed: Some(allowed) }
     }
 
     /// `key` is the key's place in the pipeline file, for messages.
@@ -83,19 +107,50 @@ impl Resolver {
         self.expand(written, key, |value| utf8_percent_encode(value, UNRESERVED).to_string()).map(Into::into)
     }
 
-    /// A file of credentials, such as a certificate or a private key.
-    pub fn secret_file(&self, path: &Path, _key: &str) -> Result<PathBuf> {
-        Ok(self.base.join(path))
+    /// A certificate or a private key, given as its PEM text or as the path of its file.
+    pub fn secret_content(&self, secret: &Secret, key: &str) -> Result<SecretSlice<u8>> {
+        let text = self.secret(secret, key)?;
+        if text.expose_secret().contains("-----BEGIN") {
+            return Ok(text.expose_secret().as_bytes().to_vec().into());
+        }
+        let content = std::fs::read(self.secret_file(Path::new(text.expose_secret()), key)?);
+        let fault = |error| {
+            Fault::needs_person(format!("cannot read the file that `{key}` names: {error}"), "mend its path")
+        };
+        content.map(Into::into).map_err(fault)
+    }
+
+    /// A file of credentials.
+    pub fn secret_file(&self, path: &Path, key: &str) -> Result<PathBuf> {
+        self.within(path, |allowed| &allowed.secret_folders)
+            .ok_or_else(|| forbidden("a file", key, "--allow-secrets"))
     }
 
     /// A local folder of files to load, or an SQLite database.
-    pub fn data_path(&self, path: &Path, _key: &str) -> Result<PathBuf> {
-        Ok(self.base.join(path))
+    pub fn data_path(&self, path: &Path, key: &str) -> Result<PathBuf> {
+        self.within(path, |allowed| &allowed.data_folders)
+            .ok_or_else(|| forbidden("a local path", key, "--allow-folder"))
     }
 
     /// Allows signing in with the node's own identity: a managed identity, the Azure CLI, AWS's environment.
-    pub fn ambient_identity(&self, _key: &str) -> Result<()> {
-        Ok(())
+    pub fn ambient_identity(&self, key: &str) -> Result<()> {
+        let is_allowed = self.allowed.as_ref().is_none_or(|allowed| allowed.identity);
+        is_allowed.then_some(()).ok_or_else(|| forbidden("the node's own identity", key, "--allow-identity"))
+    }
+
+    /// Links are followed as far as the path exists.
+    fn within(&self, path: &Path, folders: impl Fn(&Allowed) -> &Vec<PathBuf>) -> Option<PathBuf> {
+        let Some(folders) = self.allowed.as_ref().map(folders) else { return Some(self.base.join(path)) };
+        let path = folders.first()?.join(path);
+        let (real, rest) = path
+            .ancestors()
+            .find_map(|start| Some((start.canonicalize().ok()?, path.strip_prefix(start).ok()?)))?;
+        let goes_down = rest.components().all(|part| matches!(part, Component::Normal(_)));
+        let is_inside = folders
+            .iter()
+            .filter_map(|folder| folder.canonicalize().ok())
+            .any(|folder| real.starts_with(folder));
+        (goes_down && is_inside).then(|| real.components().chain(rest.components()).collect())
     }
 
     fn expand(&self, written: &str, key: &str, encode: impl Fn(&str) -> String) -> Result<String> {
@@ -127,6 +182,13 @@ impl Resolver {
         }
         if reference.is_empty() || !reference.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
             return Err(malformed(key));
+        }
+        if self
+            .allowed
+            .as_ref()
+            .is_some_and(|it| !it.variable_prefixes.iter().any(|prefix| reference.starts_with(prefix)))
+        {
+            return Err(forbidden(&format!("the variable {reference}"), key, "--allow-env"));
         }
         std::env::var(reference).map_err(|_| {
             Fault::needs_person(
@@ -161,6 +223,31 @@ mod tests {
         assert_eq!(url("postgres://u:${file:pw}@db/x"), "postgres://u:p%40ss%2Fword@db/x");
         assert_eq!(url("${file:pw}"), "p@ss/word");
         assert_eq!(resolver.text(&"a$${b}${file:pw}".into(), "key").unwrap(), "a${b}p@ss/word");
+    }
+
+    #[test]
+    fn a_guarded_node_refers_only_to_what_it_allows() {
+        let home = tempfile::tempdir().unwrap();
+        let inside = home.path().join("inside");
+        std::fs::create_dir(&inside).unwrap();
+        std::os::unix::fs::symlink(home.path(), inside.join("link")).unwrap();
+        let allowed = Allowed {
+            variable_prefixes: vec!["CARGO_PKG_".into()],
+            data_folders: vec![inside],
+            ..Allowed::default()
+        };
+        let resolver = Resolver::guarded(allowed);
+        assert!(
+            resolver.data_path(Path::new("new/a.db"), "key").is_ok()
+                && resolver.text(&"${CARGO_PKG_NAME}".into(), "key").is_ok()
+        );
+        for path in ["..", "new/../../x", "link/x", "/"] {
+            assert!(resolver.data_path(Path::new(path), "key").is_err(), "{path}");
+        }
+        for (text, flag) in [("${PATH}", "--allow-env"), ("${file:a}", "--allow-secrets")] {
+            assert!(resolver.text(&text.into(), "key").unwrap_err().to_string().contains(flag));
+        }
+        assert!(resolver.ambient_identity("key").is_err());
     }
 
     #[test]

@@ -56,6 +56,16 @@ pub trait Queue: Send + Sync {
 
     /// Waits a short while for an event, which no one else gets unless its receipt falls silent.
     async fn take(&self) -> Option<Delivery>;
+
+    async fn backlog(&self) -> Result<Backlog>;
+}
+
+/// The events that are not finished.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Backlog {
+    pub events: u64,
+    /// How long the oldest has waited.
+    pub age: std::time::Duration,
 }
 
 pub struct Delivery {

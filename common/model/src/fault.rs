@@ -7,7 +7,19 @@ use serde::{Deserialize, Serialize};
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
 
 /// What happens after a fault. A bad row is no fault: it goes to the rejects, and its file loads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Class {

@@ -34,11 +34,17 @@ impl Shard {
 pub struct ObjectName {
     /// The raw key, never normalised: `a//b` and `a/b` are two objects.
     pub name: String,
-    /// Empty for the current object. A blob version or snapshot is a separate file that never changes.
+    /// Empty for the current object. A blob version or snapshot is a separate file that never changes, and has
+    /// `versionid=ID` or `snapshot=ID`.
     pub version_id: String,
 }
 
 impl ObjectName {
+    /// What `__version` holds.
+    pub fn bare_version_id(&self) -> &str {
+        self.version_id.split_once('=').map_or("", |(_, id)| id)
+    }
+
     pub fn current(name: impl Into<String>) -> Self {
         Self { name: name.into(), version_id: String::new() }
     }

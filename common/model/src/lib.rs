@@ -16,5 +16,6 @@ pub mod report;
 pub mod storage;
 pub mod table;
 pub mod types;
+pub mod wire;
 
 pub use fault::{Class, Fault, Result};

@@ -45,6 +45,9 @@ pub trait Loader: Send + Sync {
     /// How many rows each file has in the table with this id.
     async fn tally(&self, table: &str) -> Result<Vec<Tally>>;
 
+    /// How many the ledger says that each has, for a keyed table, where files take rows from one another.
+    async fn holdings(&self, table: &str) -> Result<Vec<Tally>>;
+
     /// The latest history and some rejected rows, of one file if `file` is given.
     async fn journal(&self, limit: u32, file: Option<String>) -> Result<Journal>;
 

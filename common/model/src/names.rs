@@ -21,6 +21,11 @@ pub fn normalise_part(raw: &str) -> String {
     raw.trim().to_lowercase().nfc().map(keep).collect()
 }
 
+/// An object's key as S3 encodes it in listings and notifications, where `+` is a space.
+pub fn form_decoded(key: &str) -> String {
+    percent_encoding::percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned()
+}
+
 /// `name`, or if it is too long, its start and a digest of the whole.
 pub fn shortened(name: &str) -> String {
     if name.len() <= MAX_NAME_BYTES { name.to_owned() } else { tagged(name, name) }

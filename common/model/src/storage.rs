@@ -16,10 +16,16 @@ pub trait Storage: Send + Sync {
     /// The shards that the named source has now.
     async fn shards(&self, source: &str) -> Result<Vec<Shard>>;
 
+    /// The shards that a notification speaks of. None if it is of another account or container.
+    async fn shards_of(&self, origin: &Origin) -> Result<Vec<Shard>>;
+
+    /// The queue of the trigger at this place in the pipeline, which is read with a source's credentials.
+    async fn inbox(&self, trigger: usize) -> Result<Box<dyn Inbox>>;
+
     /// The files under `scope` that pass the source's filters, a page at a time and in no promised order.
     /// The listing is complete only if the stream ends with no fault. A name that cannot be read is listed
     /// all the same, and [`Self::open`] then fails that file alone.
-    fn list<'a>(&'a self, shard: &'a Shard, scope: &'a Scope) -> BoxStream<'a, Result<Vec<Listed>>>;
+    fn list(&self, shard: &Shard, scope: &Scope) -> BoxStream<'_, Result<Vec<Listed>>>;
 
     /// Reads the object's current version with up to `head` of its first bytes. `None` if the object is gone;
     /// a missing container or folder is a fault, never `None`.
@@ -58,4 +64,28 @@ pub trait Ranges: Send + Sync {
     /// Exactly these bytes of the opened version, or a `Moved` fault if the object has changed or gone.
     /// Each call has its own retries, so a reset costs the same after ten minutes as after one second.
     async fn read(&self, range: Range<u64>) -> Result<Bytes>;
+}
+
+/// Where a notification says that a file lies.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Origin {
+    Azure { account: String, container: String },
+    S3 { bucket: String },
+}
+
+/// A cloud's queue of notifications.
+#[async_trait]
+pub trait Inbox: Send + Sync {
+    /// Waits a short while for some. Each comes again unless it is deleted.
+    async fn receive(&self) -> Result<Vec<Letter>>;
+
+    /// Takes all that one call received.
+    async fn delete(&self, letters: &[Letter]) -> Result<()>;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Letter {
+    pub id: String,
+    pub receipt: String,
+    pub body: Vec<u8>,
 }

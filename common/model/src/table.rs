@@ -152,7 +152,8 @@ pub struct Field {
 }
 
 /// What a field asks of a column that already has another type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum Demand {
     /// The column becomes the join of both types.
     Widen,

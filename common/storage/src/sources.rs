@@ -6,12 +6,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use blobsluice_config::{Pipeline, Resolver, Source};
 use blobsluice_model::file::{ObjectName, Shard};
-use blobsluice_model::storage::{Opened, Scope, Storage};
+use blobsluice_model::storage::{Inbox, Opened, Origin, Scope, Storage};
 use blobsluice_model::{Fault, Result};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
+use crate::azure::Azure;
 use crate::local::Folder;
+use crate::s3::S3;
 use crate::store::{Names, Pages, Place, Store};
 
 pub struct Sources {
@@ -27,6 +29,11 @@ impl Sources {
         Self { pipeline, resolver, stores }
     }
 
+    /// Whether some account has asked this process to slow down of late.
+    pub fn is_throttled(&self) -> bool {
+        self.stores.values().filter_map(OnceCell::get).any(|store| store.is_throttled())
+    }
+
     async fn store(&self, name: &str) -> Result<(&Source, &dyn Store)> {
         let (Some(source), Some(cell)) = (self.pipeline.sources.get(name), self.stores.get(name)) else {
             return Err(Fault::passing(format!("this node knows of no source called `{name}`")));
@@ -38,6 +45,8 @@ impl Sources {
 
 fn connect(source: &Source, place: Place, resolver: &Resolver) -> Result<Box<dyn Store>> {
     Ok(match source {
+        Source::Azure(azure) => Box::new(Azure::new(azure, place, resolver)?),
+        Source::S3(s3) => Box::new(S3::new(s3, place, resolver)?),
         Source::Local(local) => Box::new(Folder::new(local, place, resolver)?),
     })
 }
@@ -49,10 +58,31 @@ impl Storage for Sources {
         Ok(containers.into_iter().map(|container| Shard { source: source.to_owned(), container }).collect())
     }
 
-    fn list<'a>(&'a self, shard: &'a Shard, scope: &'a Scope) -> Pages<'a> {
-        let listing = self.store(&shard.source).map_ok(|(source, store)| {
+    async fn shards_of(&self, origin: &Origin) -> Result<Vec<Shard>> {
+        let (mut shards, mut fault) = (Vec::new(), None);
+        for source in self.stores.keys() {
+            match self.store(source).await {
+                Ok((_, store)) => shards.extend(
+                    store.container_of(origin).map(|container| Shard { source: source.clone(), container }),
+                ),
+                Err(unknown) => fault = Some(unknown),
+            }
+        }
+        fault.filter(|_| shards.is_empty()).map_or(Ok(shards), Err)
+    }
+
+    async fn inbox(&self, trigger: usize) -> Result<Box<dyn Inbox>> {
+        let trigger = &self.pipeline.triggers[trigger];
+        let source =
+            trigger.source(&self.pipeline.sources).ok_or_else(|| Fault::bug("the trigger has no source"))?;
+        self.store(source).await?.1.inbox(trigger, &self.resolver)
+    }
+
+    fn list(&self, shard: &Shard, scope: &Scope) -> Pages<'_> {
+        let (Shard { source, container }, scope) = (shard.clone(), scope.clone());
+        let listing = async move { self.store(&source).await }.map_ok(move |(source, store)| {
             let filter = source.filter();
-            let pages = Names::within(scope, filter.prefix).map(|names| store.list(&shard.container, names));
+            let pages = Names::within(&scope, filter.prefix).map(|names| store.list(&container, names));
             stream::iter(pages).flatten().map_ok(move |mut page| {
                 page.retain(|listed| filter.takes(&listed.object.name, listed.version.modified_at));
                 page

@@ -1,9 +1,10 @@
 //! What each type of source provides.
 
 use async_trait::async_trait;
-use blobsluice_model::Result;
+use blobsluice_config::{Resolver, Trigger};
 use blobsluice_model::file::ObjectName;
-use blobsluice_model::storage::{Listed, Opened, Scope};
+use blobsluice_model::storage::{Inbox, Listed, Opened, Origin, Scope};
+use blobsluice_model::{Fault, Result};
 use futures::stream::BoxStream;
 
 pub type Pages<'a> = BoxStream<'a, Result<Vec<Listed>>>;
@@ -15,9 +16,22 @@ pub trait Store: Send + Sync {
         Ok(vec![String::new()])
     }
 
-    fn list<'a>(&'a self, container: &'a str, names: Names) -> Pages<'a>;
+    fn list(&self, container: &str, names: Names) -> Pages<'_>;
 
     async fn open(&self, container: &str, object: &ObjectName, head: u64) -> Result<Option<Opened>>;
+
+    /// The container, as in a shard, that a notification speaks of, if it is one of this source's.
+    fn container_of(&self, _origin: &Origin) -> Option<String> {
+        None
+    }
+
+    fn inbox(&self, _trigger: &Trigger, _resolver: &Resolver) -> Result<Box<dyn Inbox>> {
+        Err(Fault::bug("this source has no queues"))
+    }
+
+    fn is_throttled(&self) -> bool {
+        false
+    }
 }
 
 /// The names that start with `prefix` and, unless `nested`, have no `/` after it.

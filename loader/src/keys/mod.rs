@@ -2,12 +2,14 @@
 //! outranks them, so a store may lose any key, and one that is down answers that every key is free.
 
 mod memory;
+mod redis;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 
 pub use self::memory::MemoryKeys;
+pub use self::redis::RedisKeys;
 
 /// A decoder renews its claims several times within this.
 const CLAIM_LASTS: Duration = Duration::from_secs(10);

@@ -204,6 +204,11 @@ impl Loader for PipelineLoader {
         }
     }
 
+    async fn holdings(&self, table: &str) -> Result<Vec<Tally>> {
+        let Some(mut ledger) = self.reader().await? else { return Ok(Vec::new()) };
+        ledger.holdings(table).await
+    }
+
     async fn journal(&self, limit: u32, file: Option<String>) -> Result<Journal> {
         let Some(mut ledger) = self.reader().await? else { return Ok(Journal::default()) };
         ledger.journal(limit, file.as_deref()).await

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use async_trait::async_trait;
 use blobsluice_model::file::{FileId, FileVersion};
 use blobsluice_model::ledger::LedgerEntry;
-use blobsluice_model::load::{FileQuery, Group, Reject, TableQuery};
+use blobsluice_model::load::{FileQuery, Group, Reject, TableQuery, Tally};
 use blobsluice_model::report::{Happening, Journal, RejectReport};
 use blobsluice_model::table::TableName;
 use blobsluice_model::{Fault, Result};
@@ -72,11 +72,11 @@ fn table_record(mut row: Row) -> Result<TableRecord> {
 }
 
 impl SqlSession {
-    fn ledger(&self, table: &str) -> String {
+    pub(super) fn ledger(&self, table: &str) -> String {
         self.dialect.place(&name(table))
     }
 
-    fn own(&self) -> Datum {
+    pub(super) fn own(&self) -> Datum {
         self.pipeline.as_str().into()
     }
 
@@ -151,6 +151,7 @@ impl Ledger for SqlSession {
                 ),
             ),
             ("rejects", format!("file text, line bigint, reason text, raw text, version text, pipeline {key}, key {key}")),
+            ("holdings", "pipeline text, id text, file text, version text, rows bigint, primary key (pipeline, id, file, version)".to_owned()),
             ("history", "pipeline text, at bigint, text text".to_owned()),
         ];
         self.connection.create_schema(LEDGER_SCHEMA).await?;
@@ -299,6 +300,14 @@ impl Ledger for SqlSession {
             self.ledger("files")
         );
         self.execute(&sql, &parameters).await
+    }
+
+    async fn holdings(&mut self, table: &str) -> Result<Vec<Tally>> {
+        let sql = format!(
+            "select file, version, rows from {} where pipeline = $1 and id = $2 and rows <> 0",
+            self.ledger("holdings")
+        );
+        self.connection.query(&sql, &[self.own(), table.into()]).await.map(super::tables::tallies)
     }
 
     async fn remove_rejects(&mut self, rows: &[Rows]) -> Result<()> {

@@ -96,13 +96,34 @@ pub fn merge(place: &str, table: &Table) -> Vec<String> {
     let stage = stage_of(table);
     // A key that is deleted and then written again comes back with the upsert.
     let delete = format!("delete from {place} where ({key}) in (select {key} from {stage} where __deleted)");
-    vec![format!("analyze {stage}"), delete, upsert]
+    vec![delete, upsert]
+}
+
+/// Before a merge: notes the rows that each file is about to gain and lose. `$1` is the pipeline, `$2` the table's id.
+pub fn count_holdings(place: &str, holdings: &str, table: &Table) -> String {
+    let (winners, join) = (winners(table), pairs(columns::primary_key(table), "=", " and "));
+    let applies = if table.key.dataset.is_empty() {
+        format!("t.__line is null or {}", wins("s"))
+    } else {
+        "true".to_owned()
+    };
+    let version = if table.layout.version { "s.__version" } else { "cast('' as text)" };
+    format!(
+        "with moves as (select s.__file as gains, t.__file as loses, {version} as version, s.__deleted as deletes, \
+         count(*) as rows from {winners} left join {place} t on {join} where {applies} group by 1, 2, {}4) \
+         insert into {holdings} as h (pipeline, id, file, version, rows) select $1, $2, file, version, sum(rows) from \
+         (select gains as file, version, rows from moves where deletes is null union all \
+         select loses, version, -rows from moves where loses is not null) changes where true group by file, version \
+         on conflict (pipeline, id, file, version) do update set rows = h.rows + excluded.rows",
+        if table.layout.version { "3, " } else { "" },
+    )
+}
+
+fn pairs(names: Vec<String>, test: &str, joint: &str) -> String {
+    names.iter().map(|name| format!("s.{name} {test} t.{name}")).collect::<Vec<_>>().join(joint)
 }
 
 pub fn mismatches(place: &str, table: &Table) -> String {
-    let pairs = |names: Vec<String>, test: &str, joint: &str| {
-        names.iter().map(|name| format!("s.{name} {test} t.{name}")).collect::<Vec<_>>().join(joint)
-    };
     let compared =
         columns::all(table).into_iter().filter(|(name, _)| !matches!(*name, "__modified_at" | "__loaded_at"));
     let mut differs = pairs(compared.map(|(name, _)| quoted(name)).collect(), "is distinct from", " or ");

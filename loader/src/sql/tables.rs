@@ -12,10 +12,17 @@ use super::rows::{self, stage_of};
 use super::{LEDGER_SCHEMA, Row, SqlSession};
 use crate::store::{Destination, Found, Rows, TableRecord};
 
-fn tallies(rows: Vec<Row>) -> Vec<Tally> {
+pub fn tallies(rows: Vec<Row>) -> Vec<Tally> {
     rows.into_iter()
         .map(|mut row| Tally { file: row.text(), row_version: row.text(), rows: row.number() })
         .collect()
+}
+
+impl SqlSession {
+    async fn clear_holdings(&mut self, table: &Table) -> Result<()> {
+        let sql = format!("delete from {} where pipeline = $1 and id = $2", self.ledger("holdings"));
+        self.execute(&sql, &[self.own(), table.key.id().into()]).await
+    }
 }
 
 #[async_trait]
@@ -57,6 +64,7 @@ impl Destination for SqlSession {
 
     async fn create_table(&mut self, record: &TableRecord) -> Result<()> {
         let table = &record.table;
+        self.clear_holdings(table).await?;
         self.connection.create_schema(&table.name.schema).await?;
         let (place, columns) =
             (self.dialect.place(&table.name), columns::definitions(self.dialect, columns::all(table)));
@@ -79,6 +87,7 @@ impl Destination for SqlSession {
     }
 
     async fn clear(&mut self, table: &Table) -> Result<()> {
+        self.clear_holdings(table).await?;
         self.execute(&format!("delete from {}", self.dialect.place(&table.name)), &[]).await
     }
 
@@ -101,7 +110,16 @@ impl Destination for SqlSession {
     }
 
     async fn merge(&mut self, table: &Table) -> Result<()> {
-        for statement in rows::merge(&self.dialect.place(&table.name), table) {
+        let place = self.dialect.place(&table.name);
+        if table.is_keyed() {
+            self.execute(&format!("analyze {}", stage_of(table)), &[]).await?;
+            self.execute(
+                &rows::count_holdings(&place, &self.ledger("holdings"), table),
+                &[self.own(), table.key.id().into()],
+            )
+            .await?;
+        }
+        for statement in rows::merge(&place, table) {
             self.execute(&statement, &[]).await?;
         }
         Ok(())

@@ -37,20 +37,6 @@ macro_rules! source_keys {
         }
 
         impl $name {
-            /// With the shared keys at their defaults.
-            #[allow(clippy::too_many_arguments, reason = "one for each key")]
-            pub(super) fn with($($key: $kind),*) -> Self {
-                Self {
-                    $($key,)*
-                    blob_prefix: String::new(),
-                    blob_patterns: Vec::new(),
-                    modified_since: None,
-                    connect_timeout: None,
-                    read_timeout: None,
-                    downloads: None,
-                }
-            }
-
             pub fn filter(&self) -> $crate::source::Filter<'_> {
                 $crate::source::Filter {
                     prefix: &self.blob_prefix,
@@ -127,7 +113,7 @@ impl Transfer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String", inline)]
-pub struct Moment(DateTime<Utc>);
+pub struct Moment(pub DateTime<Utc>);
 
 impl TryFrom<String> for Moment {
     type Error = &'static str;

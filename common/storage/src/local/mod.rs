@@ -82,7 +82,7 @@ impl Folder {
 
 #[async_trait]
 impl Store for Folder {
-    fn list<'a>(&'a self, _container: &'a str, names: Names) -> Pages<'a> {
+    fn list(&self, _container: &str, names: Names) -> Pages<'_> {
         stream::try_unfold(Walk::new(self.clone(), names), |mut walk| {
             blocking(move || Ok(walk.next_page()?.map(|page| (page, walk))))
         })

@@ -1,0 +1,98 @@
+//! The `triggers` of a pipeline: how it hears of a file before the next scan.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{Mistake, Secret, Source, Template};
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields, expecting = "a map with a `type`")]
+pub enum Trigger {
+    /// The webhook at `/events/PIPELINE`.
+    EventGrid {
+        key: Option<Secret>,
+        /// Also valid, while the subscription is moved to a new `key`.
+        previous_key: Option<Secret>,
+        /// Takes Entra ID bearer tokens too.
+        entra: Option<Entra>,
+    },
+    /// An Azure Storage Queue that Event Grid fills, read with the source's credentials.
+    StorageQueue {
+        queue: Template,
+        /// The queue service's URL. The default is the source's, with `.queue.` for `.blob.`.
+        endpoint: Option<Template>,
+        /// Whose credentials, when there are several sources.
+        source: Option<String>,
+    },
+    /// An event hub that Event Grid fills, or a topic of any Kafka broker.
+    EventHubs {
+        /// The hub or topic.
+        topic: Template,
+        /// The namespace's. It names the broker, and signs in over TLS.
+        connection_string: Option<Secret>,
+        /// `HOST:PORT,...` of Kafka brokers, in place of the namespace.
+        brokers: Option<Template>,
+        /// With `password`, for SASL PLAIN over TLS.
+        username: Option<Template>,
+        password: Option<Secret>,
+        /// The default is `blobsluice-PIPELINE`.
+        consumer_group: Option<Template>,
+    },
+    /// An SQS queue of S3 notifications, read with the source's credentials.
+    Sqs {
+        /// The queue's URL.
+        queue: Template,
+        /// Whose credentials, when there are several sources.
+        source: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a map with `tenant_id`, `audience` and `app_id`")]
+pub struct Entra {
+    pub tenant_id: Template,
+    /// The application ID or URI that the subscription asks tokens for.
+    pub audience: Template,
+    /// The application that may send: Event Grid's own, in your cloud.
+    pub app_id: Template,
+    pub authority_host: Option<Template>,
+}
+
+impl Trigger {
+    /// The name of the source whose credentials read this trigger's queue.
+    pub fn source<'a>(&self, sources: &'a BTreeMap<String, Source>) -> Option<&'a str> {
+        let (named, is_fit): (_, fn(&Source) -> bool) = match self {
+            Self::StorageQueue { source, .. } => (source, |it| matches!(it, Source::Azure(_))),
+            Self::Sqs { source, .. } => (source, |it| matches!(it, Source::S3(_))),
+            Self::EventGrid { .. } | Self::EventHubs { .. } => return None,
+        };
+        let mut fitting = sources
+            .iter()
+            .filter(|(name, source)| is_fit(source) && named.as_ref().is_none_or(|it| it == *name));
+        fitting.next().filter(|_| fitting.next().is_none()).map(|(name, _)| name.as_str())
+    }
+
+    pub(crate) fn validate(&self, sources: &BTreeMap<String, Source>) -> Result<(), Mistake> {
+        match self {
+            Self::EventGrid { key: None, entra: None, .. } => {
+                Err(Mistake::new("", "the webhook would take anyone's events", "add `key` or `entra`"))
+            }
+            Self::EventHubs { connection_string: None, brokers: None, .. } => {
+                Err(Mistake::new("", "the trigger names no broker", "add `connection_string` or `brokers`"))
+            }
+            Self::EventHubs { username, password, .. } if username.is_some() != password.is_some() => {
+                Err(Mistake::new("", "`username` and `password` go together", "set both, or neither"))
+            }
+            Self::StorageQueue { .. } | Self::Sqs { .. } if self.source(sources).is_none() => {
+                Err(Mistake::new(
+                    "",
+                    "the queue is read with the credentials of one source of its cloud, and there is not exactly one",
+                    "name it with `source`",
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+}

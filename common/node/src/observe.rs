@@ -1,0 +1,81 @@
+//! `/healthz`, `/readyz`, `/metrics` and gRPC health. They need no token, and hold no names of files.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::get;
+use blobsluice_model::{Fault, Result};
+use metrics::{describe_counter, describe_gauge, describe_histogram};
+use metrics_exporter_prometheus::PrometheusBuilder;
+use tonic_health::ServingStatus;
+
+/// Fails with what the node is waiting for.
+pub type Readiness = Arc<dyn Fn() -> Result<(), &'static str> + Send + Sync>;
+
+const SECONDS: [f64; 12] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 600.0];
+
+/// Starts recording metrics, so it is called once in a process.
+pub fn observe(readiness: Readiness) -> Result<Router> {
+    let metrics = PrometheusBuilder::new()
+        .set_buckets(&SECONDS)
+        .and_then(PrometheusBuilder::install_recorder)
+        .map_err(Fault::bug)?;
+    describe();
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let (upkeep, probe) = (metrics.clone(), readiness.clone());
+    tokio::spawn(async move {
+        loop {
+            upkeep.run_upkeep();
+            reporter
+                .set_service_status(
+                    "",
+                    if probe().is_ok() { ServingStatus::Serving } else { ServingStatus::NotServing },
+                )
+                .await;
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    });
+    let ready = move || {
+        std::future::ready(
+            readiness()
+                .map(|()| "ready\n")
+                .map_err(|why| (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n"))),
+        )
+    };
+    Ok(crate::rpc::route(health)
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(move || std::future::ready(metrics.render()))))
+}
+
+fn describe() {
+    describe_gauge!("blobsluice_backlog_events", "Events that are not finished, by pipeline and lane");
+    describe_gauge!(
+        "blobsluice_oldest_waiting_seconds",
+        "How long the oldest of them has waited, by pipeline"
+    );
+    describe_gauge!("blobsluice_pipeline_faults", "What now stops some of a pipeline's work on this node");
+    describe_gauge!("blobsluice_nodes", "Live nodes, by role");
+    describe_gauge!("blobsluice_redis_up", "Whether Redis answered this loader's last call");
+    describe_counter!("blobsluice_files_total", "Files, by pipeline and outcome");
+    describe_counter!("blobsluice_rows_total", "Rows committed, by pipeline");
+    describe_counter!("blobsluice_bytes_total", "Stored bytes of the files committed, by pipeline");
+    describe_counter!("blobsluice_rejects_total", "Rows rejected, by pipeline");
+    describe_counter!("blobsluice_retries_total", "Loads that started again, by pipeline and class of fault");
+    describe_counter!("blobsluice_storage_retries_total", "Storage requests that were made again");
+    describe_counter!("blobsluice_throttles_total", "Storage requests answered with 429, 500 or 503");
+    describe_counter!(
+        "blobsluice_notifications_total",
+        "Storage notifications, by pipeline and what became of them"
+    );
+    describe_counter!(
+        "blobsluice_unannounced_files_total",
+        "Files that a scan found and no notification had brought in, by pipeline"
+    );
+    describe_histogram!(
+        "blobsluice_stage_seconds",
+        "Time taken, by pipeline and stage: scan, open, survey, load"
+    );
+}

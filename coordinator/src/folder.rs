@@ -1,0 +1,138 @@
+//! The coordinator's data folder: a file for each pipeline, sealed because its text may hold secrets.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
+use blobsluice_model::{Fault, Result};
+use blobsluice_proto::PipelineSpec;
+use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use ring::rand::{SystemRandom, generate};
+use serde::{Deserialize, Serialize};
+
+const FORMAT: u64 = 1;
+
+pub struct DataFolder {
+    pipelines: PathBuf,
+    key: LessSafeKey,
+    /// Keeps a second coordinator out.
+    _lock: File,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    format: u64,
+    name: String,
+    generation: u64,
+    paused: bool,
+    /// In base64: a nonce, and the text under AES-256-GCM.
+    sealed: String,
+}
+
+fn unusable(path: &Path, cause: impl std::fmt::Display) -> Fault {
+    Fault::needs_person(format!("cannot use {}: {cause}", path.display()), "check `--data-dir`")
+}
+
+/// Whole or not at all, and only for this user to read.
+fn write(path: &Path, content: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(content)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    File::open(folder)?.sync_all()
+}
+
+fn random<const N: usize>() -> Result<[u8; N]>
+where
+    [u8; N]: ring::rand::RandomlyConstructable,
+{
+    generate(&SystemRandom::new()).map(|bytes| bytes.expose()).map_err(Fault::bug)
+}
+
+impl DataFolder {
+    pub fn open(path: &Path) -> Result<Self> {
+        let (pipelines, key_file) = (path.join("pipelines"), path.join("key"));
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&pipelines)
+            .map_err(|error| unusable(path, error))?;
+        let lock = File::create(path.join("lock")).map_err(|error| unusable(path, error))?;
+        lock.try_lock().map_err(|_| unusable(path, "another coordinator has it"))?;
+        if !key_file.exists() {
+            write(&key_file, BASE64.encode(random::<32>()?).as_bytes())
+                .map_err(|error| unusable(&key_file, error))?;
+        }
+        let key = fs::read(&key_file).map_err(|error| unusable(&key_file, error))?;
+        let key =
+            BASE64.decode(key.trim_ascii()).ok().and_then(|key| UnboundKey::new(&AES_256_GCM, &key).ok());
+        Ok(Self {
+            pipelines,
+            key: LessSafeKey::new(key.ok_or_else(|| unusable(&key_file, "it is not 32 bytes in base64"))?),
+            _lock: lock,
+        })
+    }
+
+    pub fn read(&self) -> Result<Vec<PipelineSpec>> {
+        let paths = fs::read_dir(&self.pipelines)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>());
+        let mut paths = paths.map_err(|error| unusable(&self.pipelines, error))?;
+        paths.retain(|path| path.extension().is_some_and(|it| it == "json"));
+        paths.iter().map(|path| self.read_one(path)).collect()
+    }
+
+    fn read_one(&self, path: &Path) -> Result<PipelineSpec> {
+        let json: serde_json::Value =
+            serde_json::from_slice(&fs::read(path).map_err(|error| unusable(path, error))?)
+                .map_err(|error| unusable(path, error))?;
+        if let Some(format) = json["format"].as_u64().filter(|format| *format > FORMAT) {
+            let cause = format!(
+                "{} has format {format}, and this release knows formats up to {FORMAT}",
+                path.display()
+            );
+            return Err(Fault::needs_person(cause, "upgrade blobsluice"));
+        }
+        let Stored { name, generation, paused, sealed, .. } =
+            serde_json::from_value(json).map_err(|error| unusable(path, error))?;
+        let mut sealed = BASE64.decode(sealed).unwrap_or_default();
+        let opened = sealed.split_first_chunk_mut::<NONCE_LEN>().and_then(|(nonce, rest)| {
+            self.key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(&name), rest).ok()
+        });
+        let text = String::from_utf8_lossy(
+            opened.ok_or_else(|| unusable(path, "the folder's `key` does not open it"))?,
+        )
+        .into_owned();
+        Ok(PipelineSpec { name, text, generation, paused, scan_requests: 0 })
+    }
+
+    pub fn put(&self, spec: &PipelineSpec) -> Result<()> {
+        let (nonce, mut text) = (random::<NONCE_LEN>()?, spec.text.clone().into_bytes());
+        self.key
+            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(&spec.name), &mut text)
+            .map_err(Fault::bug)?;
+        let sealed = BASE64.encode([&nonce[..], &text].concat());
+        let stored = Stored {
+            format: FORMAT,
+            name: spec.name.clone(),
+            generation: spec.generation,
+            paused: spec.paused,
+            sealed,
+        };
+        let path = self.path(&spec.name);
+        write(&path, &serde_json::to_vec_pretty(&stored).map_err(Fault::bug)?)
+            .map_err(|error| unusable(&path, error))
+    }
+
+    pub fn remove(&self, name: &str) -> Result<()> {
+        fs::remove_file(self.path(name))
+            .and_then(|()| File::open(&self.pipelines)?.sync_all())
+            .map_err(|error| unusable(&self.path(name), error))
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.pipelines.join(format!("{name}.json"))
+    }
+}

@@ -1,0 +1,11 @@
+//! Which scanner holds a shard. A scanner that joins or leaves moves only its own share.
+
+use blobsluice_model::digest::digest;
+use blobsluice_model::file::Shard;
+
+pub fn holder<'a>(pipeline: &str, shard: &Shard, scanners: &[&'a str]) -> Option<&'a str> {
+    scanners
+        .iter()
+        .copied()
+        .max_by_key(|scanner| digest([pipeline, &shard.source, &shard.container, scanner]))
+}

@@ -1,0 +1,284 @@
+//! The commands and their flags.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use blobsluice_config::Moment;
+use blobsluice_model::ledger::FileStatus;
+use clap::{Args, Parser, Subcommand};
+use secrecy::SecretString;
+
+use crate::log::{LogFormat, Style};
+
+/// Keeps database tables exactly in step with the files in Azure Blob Storage, Amazon S3 or a folder.
+#[derive(Parser)]
+#[command(version, propagate_version = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print the result as one JSON object
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Load what is new or changed, retry what failed, and exit
+    Sync {
+        /// The pipeline file
+        #[arg(required_unless_present = "from", conflicts_with_all = ["from", "to"])]
+        file: Option<PathBuf>,
+        /// With no pipeline file: a folder, a container's https:// URL with its SAS, az://CONTAINER or s3://BUCKET
+        #[arg(long, value_name = "DIR_OR_URL", requires = "to")]
+        from: Option<SecretString>,
+        /// postgres://USER:PASSWORD@HOST/DATABASE or sqlite:PATH
+        #[arg(long, value_name = "URL", requires = "from")]
+        to: Option<SecretString>,
+    },
+    /// Test the connections, and show each rule's files, tables, columns and first rows
+    Check(Subject),
+    /// Show tables and files with their states, and the causes of failures and rejects
+    Status {
+        #[command(flatten)]
+        subject: Subject,
+        /// The most files, rejected rows and lines of history to show
+        #[arg(long, default_value_t = 20)]
+        limit: u32,
+        /// Show only the files in this state, such as failed or held
+        #[arg(long)]
+        state: Option<FileStatus>,
+        /// Show only this file and its rejected rows
+        #[arg(long, value_name = "PATH")]
+        file: Option<String>,
+        /// Do not list the storage
+        #[arg(long)]
+        ledger_only: bool,
+    },
+    /// Prove that the storage, the ledger and the tables agree
+    Verify {
+        #[command(flatten)]
+        subject: Subject,
+        /// Read the files again, and compare every value
+        #[arg(long)]
+        deep: bool,
+    },
+    /// Load files again
+    Resync {
+        #[command(flatten)]
+        subject: Subject,
+        /// Only the files of this table
+        #[arg(long)]
+        table: Option<String>,
+        /// Only this file
+        #[arg(long, value_name = "PATH")]
+        file: Option<String>,
+        /// Only the files that changed at this time or later
+        #[arg(long, value_name = "TIME", value_parser = moment)]
+        since: Option<Moment>,
+        /// Also infer the columns of their tables afresh
+        #[arg(long)]
+        rebuild: bool,
+        /// Rebuild even if that drops rows whose files can no longer be read
+        #[arg(long, requires = "rebuild")]
+        force: bool,
+    },
+    /// Leave files that are not loaded yet alone, until they change
+    Skip {
+        #[command(flatten)]
+        subject: Subject,
+        #[arg(long, value_name = "PATH", required_unless_present = "before")]
+        file: Option<String>,
+        /// Every file that changed before this time
+        #[arg(long, value_name = "TIME", value_parser = moment)]
+        before: Option<Moment>,
+    },
+    /// Keep syncing in one process, with triggers and the API
+    Run {
+        /// Pipeline files
+        #[arg(required_unless_present = "data_dir")]
+        files: Vec<PathBuf>,
+        /// Where to keep the pipelines that are applied through the API
+        #[arg(long, env = "BLOBSLUICE_DATA_DIR", value_name = "DIR")]
+        data_dir: Option<PathBuf>,
+        #[command(flatten)]
+        serving: Serving,
+        #[command(flatten)]
+        allowing: Allowing,
+    },
+    /// A cluster's coordinator: keeps the pipelines, and shares out the containers
+    Coordinator {
+        #[arg(long, env = "BLOBSLUICE_DATA_DIR", value_name = "DIR")]
+        data_dir: PathBuf,
+        #[command(flatten)]
+        nats: NatsFlags,
+        #[command(flatten)]
+        serving: Serving,
+    },
+    /// A cluster's scanner: lists containers, and takes notifications
+    Scanner(Member),
+    /// A cluster's decoder: reads files into typed batches
+    Decoder {
+        #[command(flatten)]
+        member: Member,
+        /// Send batches to this load balancer, rather than to the least busy loader
+        #[arg(long, env = "BLOBSLUICE_LOADER", value_name = "URL")]
+        loader: Option<String>,
+    },
+    /// A cluster's loader: commits batches to the Destination
+    Loader {
+        #[command(flatten)]
+        member: Member,
+        #[arg(long, env = "BLOBSLUICE_REDIS", value_name = "URL", hide_env_values = true)]
+        redis: SecretString,
+    },
+    /// Create or update a pipeline in a cluster
+    Apply {
+        file: PathBuf,
+        #[command(flatten)]
+        cluster: Cluster,
+    },
+    /// List a cluster's pipelines and nodes
+    List(Cluster),
+    /// Stop scanning and loading a cluster's pipeline
+    Pause(Named),
+    /// Go on with a paused pipeline
+    Resume(Named),
+    /// Remove a pipeline from a cluster. Its tables and its ledger stay
+    Delete(Named),
+    /// Print the JSON Schema of the pipeline file
+    Schema,
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+}
+
+fn moment(text: &str) -> Result<Moment, &'static str> {
+    text.to_owned().try_into()
+}
+
+#[derive(Args)]
+pub struct Subject {
+    /// A pipeline file, or with --coordinator a pipeline's name
+    #[arg(value_name = "FILE_OR_NAME")]
+    pub pipeline: String,
+    #[arg(long, env = "BLOBSLUICE_COORDINATOR", value_name = "URL")]
+    pub coordinator: Option<String>,
+    #[command(flatten)]
+    pub trust: Trust,
+}
+
+#[derive(Args)]
+pub struct Named {
+    pub name: String,
+    #[command(flatten)]
+    pub cluster: Cluster,
+}
+
+#[derive(Args)]
+pub struct Cluster {
+    #[arg(long, env = "BLOBSLUICE_COORDINATOR", value_name = "URL")]
+    pub coordinator: String,
+    #[command(flatten)]
+    pub trust: Trust,
+}
+
+#[derive(Args)]
+pub struct Trust {
+    /// The cluster's token. Prefer the variable, since other users can see a command line
+    #[arg(long, env = "BLOBSLUICE_TOKEN", hide_env_values = true)]
+    pub token: Option<SecretString>,
+    /// The authority of the nodes' certificates, in PEM. The default is the system's
+    #[arg(long, env = "BLOBSLUICE_TLS_CA", value_name = "FILE")]
+    pub tls_ca: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Serving {
+    /// Where to serve health, metrics, gRPC and the rest. Beyond loopback it needs a token
+    #[arg(long, env = "BLOBSLUICE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7600", value_parser = address)]
+    pub listen: SocketAddr,
+    /// Serve TLS with this certificate chain, in PEM
+    #[arg(long, env = "BLOBSLUICE_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    #[arg(long, env = "BLOBSLUICE_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    #[arg(long, env = "BLOBSLUICE_LOG_FORMAT", value_enum, default_value_t)]
+    pub log_format: LogFormat,
+    /// How long loads under way may take to finish after SIGTERM. Then they roll back
+    #[arg(long, env = "BLOBSLUICE_DRAIN_TIMEOUT", value_name = "TIME", default_value = "25s", value_parser = humantime::parse_duration)]
+    pub drain_timeout: Duration,
+    #[command(flatten)]
+    pub trust: Trust,
+}
+
+fn address(text: &str) -> std::io::Result<SocketAddr> {
+    std::net::ToSocketAddrs::to_socket_addrs(text)?.next().ok_or(std::io::ErrorKind::AddrNotAvailable.into())
+}
+
+/// What a pipeline that comes through the API may refer to on this node.
+#[derive(Args)]
+pub struct Allowing {
+    /// Let applied pipelines use the variables that start so
+    #[arg(
+        long,
+        env = "BLOBSLUICE_ALLOW_ENV",
+        value_name = "PREFIX",
+        value_delimiter = ',',
+        default_value = "BLOBSLUICE_VAR_"
+    )]
+    pub allow_env: Vec<String>,
+    /// Let them read secrets, keys and certificates in this folder
+    #[arg(long, env = "BLOBSLUICE_ALLOW_SECRETS", value_name = "DIR", value_delimiter = ',')]
+    pub allow_secrets: Vec<PathBuf>,
+    /// Let them have local sources and SQLite databases in this folder
+    #[arg(long, env = "BLOBSLUICE_ALLOW_FOLDER", value_name = "DIR", value_delimiter = ',')]
+    pub allow_folder: Vec<PathBuf>,
+    /// Let them sign in with this node's own cloud identity
+    #[arg(long, env = "BLOBSLUICE_ALLOW_IDENTITY")]
+    pub allow_identity: bool,
+}
+
+#[derive(Args)]
+pub struct NatsFlags {
+    /// One server's URL, or several parted by commas
+    #[arg(long, env = "BLOBSLUICE_NATS", value_name = "URL", hide_env_values = true)]
+    pub nats: SecretString,
+    /// A NATS credentials file
+    #[arg(long, env = "BLOBSLUICE_NATS_CREDS", value_name = "FILE")]
+    pub nats_creds: Option<PathBuf>,
+    /// Require TLS, under this authority
+    #[arg(long, env = "BLOBSLUICE_NATS_CA", value_name = "FILE")]
+    pub nats_ca: Option<PathBuf>,
+    /// Copies of each stream
+    #[arg(long, env = "BLOBSLUICE_NATS_REPLICAS", value_name = "COUNT", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=5))]
+    pub nats_replicas: u8,
+}
+
+#[derive(Args)]
+pub struct Member {
+    #[arg(long, env = "BLOBSLUICE_COORDINATOR", value_name = "URL")]
+    pub coordinator: String,
+    /// The URL at which other nodes reach this one. The default is from --listen, or the host's name
+    #[arg(long, env = "BLOBSLUICE_ADVERTISE", value_name = "URL")]
+    pub advertise: Option<String>,
+    #[command(flatten)]
+    pub nats: NatsFlags,
+    #[command(flatten)]
+    pub serving: Serving,
+    #[command(flatten)]
+    pub allowing: Allowing,
+}
+
+impl Command {
+    pub fn log_style(&self) -> Style {
+        match self {
+            Self::Run { serving, .. } | Self::Coordinator { serving, .. } => {
+                Style::Server(serving.log_format)
+            }
+            Self::Scanner(member) | Self::Decoder { member, .. } | Self::Loader { member, .. } => {
+                Style::Server(member.serving.log_format)
+            }
+            _ => Style::Command,
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! A node's coordinator.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use blobsluice_coordinator::Coordinator;
+use blobsluice_model::{Fault, Result};
+use blobsluice_node::rpc::{Dialer, LARGEST_MESSAGE, fault_of};
+use blobsluice_proto::coordinator_client::CoordinatorClient;
+use blobsluice_proto::{Assignment, Beat};
+use tonic::transport::Channel;
+
+const TIMEOUT: Duration = Duration::from_secs(3);
+
+pub enum Upstream {
+    Here(Arc<Coordinator>),
+    Remote { url: String, dialer: Dialer, channel: Channel },
+}
+
+impl Upstream {
+    pub fn remote(url: String, dialer: Dialer) -> Result<Self> {
+        Ok(Self::Remote { channel: dialer.channel(&url)?, url, dialer })
+    }
+
+    pub async fn heartbeat(&self, beat: Beat) -> Result<Assignment> {
+        match self {
+            Self::Here(coordinator) => Ok(coordinator.heartbeat(beat)),
+            Self::Remote { url, dialer, channel } => {
+                let mut client =
+                    CoordinatorClient::new(channel.clone()).max_decoding_message_size(LARGEST_MESSAGE);
+                let answer = tokio::time::timeout(TIMEOUT, client.heartbeat(dialer.request(beat))).await;
+                let answer = answer.map_err(|_| Fault::passing(format!("{url} does not answer")))?;
+                answer.map(tonic::Response::into_inner).map_err(|status| fault_of(&status, url))
+            }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Joins the roles of one pipeline. A single process and a cluster differ only in the loader and the queues.
+
+use std::sync::Arc;
+
+use blobsluice_config::{Pipeline, Resolver};
+use blobsluice_coordinator::operate::Operator;
+use blobsluice_decoder::Decoder;
+use blobsluice_loader::PipelineLoader;
+use blobsluice_loader::keys::MemoryKeys;
+use blobsluice_model::event::Queue;
+use blobsluice_model::load::Loader;
+use blobsluice_scanner::Scanner;
+use blobsluice_storage::Sources;
+
+/// Nothing in it does I/O, or resolves a secret, until it is used.
+pub struct Wired {
+    pub pipeline: Arc<Pipeline>,
+    pub sources: Arc<Sources>,
+    pub loader: Arc<dyn Loader>,
+    pub decoder: Arc<Decoder>,
+}
+
+impl Wired {
+    pub fn new(pipeline: Arc<Pipeline>, resolver: &Resolver, loader: Arc<dyn Loader>) -> Self {
+        let sources = Arc::new(Sources::new(pipeline.clone(), resolver.clone()));
+        let decoder = Arc::new(Decoder::new(pipeline.clone(), sources.clone(), loader.clone()));
+        Self { pipeline, sources, loader, decoder }
+    }
+
+    pub fn in_process(pipeline: Pipeline, resolver: &Resolver) -> Self {
+        let pipeline = Arc::new(pipeline);
+        let loader =
+            PipelineLoader::new(pipeline.clone(), resolver.clone(), Arc::new(MemoryKeys::default()), None);
+        Self::new(pipeline, resolver, Arc::new(loader))
+    }
+
+    pub fn scanner(&self, queue: Arc<dyn Queue>) -> Scanner {
+        Scanner {
+            pipeline: self.pipeline.clone(),
+            storage: self.sources.clone(),
+            loader: self.loader.clone(),
+            queue,
+        }
+    }
+
+    pub fn operator(&self) -> Operator {
+        Operator {
+            pipeline: self.pipeline.clone(),
+            storage: self.sources.clone(),
+            loader: self.loader.clone(),
+            inspector: self.decoder.clone(),
+        }
+    }
+}
