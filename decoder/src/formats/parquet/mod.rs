@@ -42,7 +42,7 @@ impl Reader for Parquet {
         let plain = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let footer = Arc::new(ParquetMetaDataReader::new().parse_and_finish(&file).map_err(damaged)?);
         let stored =
-            with_raw_intervals(&footer).and_then(|it| ArrowReaderMetadata::try_new(it, plain.clone()));
+            mended(&footer).and_then(|it| ArrowReaderMetadata::try_new(it, plain.clone()));
         let stored = stored.map_err(damaged)?;
         let hinted = ArrowReaderMetadata::try_new(footer.clone(), ArrowReaderOptions::new()).ok();
         let mut leaves = footer.file_metadata().schema_descr().columns().iter();
@@ -71,7 +71,7 @@ impl Reader for Parquet {
                 row.send(sink, count, None)?;
             }
         }
-        let promised: i64 = stored.metadata().row_groups().iter().map(|group| group.num_rows()).sum();
+        let promised = stored.metadata().file_metadata().num_rows();
         if count.cast_signed() != promised {
             return Err(damaged(format!("it promises {promised} rows, and holds {count}")).into());
         }
@@ -79,8 +79,9 @@ impl Reader for Parquet {
     }
 }
 
-/// Arrow would drop an interval's months, so its twelve bytes are read as they are.
-fn with_raw_intervals(footer: &Arc<ParquetMetaData>) -> parquet::errors::Result<Arc<ParquetMetaData>> {
+/// Arrow would drop an interval's months, so its twelve bytes are read as they are. It would also believe a writer
+/// that gives the file no rows though its row groups have some.
+fn mended(footer: &Arc<ParquetMetaData>) -> parquet::errors::Result<Arc<ParquetMetaData>> {
     fn raw(node: &TypePtr) -> parquet::errors::Result<TypePtr> {
         let info = node.get_basic_info();
         Ok(Arc::new(match &**node {
@@ -97,11 +98,9 @@ fn with_raw_intervals(footer: &Arc<ParquetMetaData>) -> parquet::errors::Result<
         }))
     }
     let file = footer.file_metadata();
-    if file.schema_descr().columns().iter().all(|leaf| leaf.converted_type() != ConvertedType::INTERVAL) {
-        return Ok(footer.clone());
-    }
+    let rows = footer.row_groups().iter().map(|group| group.num_rows()).sum();
     let schema = Arc::new(SchemaDescriptor::new(raw(&file.schema_descr().root_schema_ptr())?));
-    let file = FileMetaData::new(file.version(), file.num_rows(), None, None, schema, None);
+    let file = FileMetaData::new(file.version(), rows, None, None, schema, None);
     Ok(Arc::new(ParquetMetaData::new(file, footer.row_groups().to_vec())))
 }
 
