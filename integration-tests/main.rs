@@ -4,4 +4,18 @@
 #[macro_use]
 pub mod harness;
 
+mod azure;
+mod cluster;
+mod commands;
+mod crashes;
+mod datasets;
+mod destinations;
+mod faults;
 mod harness_checks;
+mod mending;
+mod postgres;
+mod rules;
+mod s3;
+mod sign_in;
+mod sources;
+mod triggers;

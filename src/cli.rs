@@ -146,6 +146,8 @@ pub enum Command {
     Resume(Named),
     /// Remove a pipeline from a cluster. Its tables and its ledger stay
     Delete(Named),
+    /// Print the pipeline for an azure-blob-connector seed
+    Import { file: PathBuf },
     /// Print the JSON Schema of the pipeline file
     Schema,
     /// Print a shell's completions

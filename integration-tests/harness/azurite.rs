@@ -15,6 +15,10 @@ use super::{Authority, Process, Reply, free_port, request, tool, unique_name};
 const API_VERSION: &str = "2021-12-02";
 const IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
+pub fn in_path(name: &str) -> String {
+    utf8_percent_encode(name, IN_PATHS).to_string()
+}
+
 pub struct Azurite {
     pub port: u16,
     /// With the account's name as its path.
@@ -86,6 +90,15 @@ impl Azurite {
         reply
     }
 
+    /// A SAS token that reads and lists these types of resource, such as `co`.
+    pub fn account_sas(types: &str) -> String {
+        let signature = Self::sign(&format!(
+            "{}\nrl\nb\n{types}\n\n2200-01-01T00:00:00Z\n\n\n{API_VERSION}\n\n",
+            Self::ACCOUNT
+        ));
+        format!("sv={API_VERSION}&ss=b&srt={types}&sp=rl&se=2200-01-01T00:00:00Z&sig={}", in_path(&signature))
+    }
+
     pub fn sign(text: &str) -> String {
         let key = hmac::Key::new(hmac::HMAC_SHA256, &BASE64_STANDARD.decode(Self::KEY).unwrap());
         BASE64_STANDARD.encode(hmac::sign(&key, text.as_bytes()))
@@ -119,7 +132,7 @@ impl Container {
     }
 
     pub fn blob_url(&self, name: &str) -> String {
-        format!("{}/{}", self.url(), utf8_percent_encode(name, IN_PATHS))
+        format!("{}/{}", self.url(), in_path(name))
     }
 
     /// The `source` of a pipeline that reads this container with the account key.

@@ -22,6 +22,12 @@ impl Reply {
         self.headers[name].to_str().unwrap()
     }
 
+    /// The text of the first XML element of this name.
+    #[track_caller]
+    pub fn element(&self, name: &str) -> String {
+        self.body.split_once(&format!("<{name}>")).unwrap().1.split('<').next().unwrap().to_owned()
+    }
+
     #[track_caller]
     pub fn json(&self) -> serde_json::Value {
         serde_json::from_str(&self.body).unwrap_or_else(|error| panic!("not JSON ({error}): {self:?}"))

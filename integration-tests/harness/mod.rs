@@ -4,10 +4,13 @@
 //! Everything here blocks, and may be called from plain and `async` tests alike. A server that is missing
 //! or does not start is a panic.
 
+mod aws;
 mod azurite;
 mod certificates;
+mod cluster;
 mod database;
 mod http;
+mod mock;
 mod nats;
 mod pipeline;
 mod postgres;
@@ -19,14 +22,17 @@ mod table;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+pub use self::aws::{ALLOW_ALL, Aws, Bucket};
 pub use self::azurite::{Azurite, Container};
 pub use self::certificates::{Authority, Identity};
+pub use self::cluster::{Cluster, TOKEN, blob_event};
 pub use self::database::{Database, Engine, NULL, Rows};
 pub use self::http::{Reply, get, request};
+pub use self::mock::{Answer, Asked, Mock};
 pub use self::nats::Nats;
 pub use self::pipeline::{Pipeline, blobsluice};
 pub use self::postgres::Postgres;
-pub use self::process::{Outcome, Process, Signal, free_port, listening, scratch_folder, tool};
+pub use self::process::{Outcome, Process, Signal, free_port, listening, run_in, scratch_folder, tool};
 pub use self::proxy::{Fault, Proxy};
 pub use self::redis::Redis;
 pub use self::table::Table;
@@ -49,7 +55,7 @@ macro_rules! on_both_engines {
 }
 
 /// Only a failing test waits this long, so it is generous enough for a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 #[track_caller]
 pub fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {

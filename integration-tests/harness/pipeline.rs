@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{
-    Azurite, Container, Database, Engine, Outcome, Postgres, Process, Rows, Table, free_port, scratch_folder,
-    unique_name,
+    Aws, Azurite, Bucket, Container, Database, Engine, Outcome, Postgres, Process, Rows, Table, free_port,
+    scratch_folder, unique_name,
 };
 
 /// The binary, with none of the caller's credentials, proxies or settings in its environment.
@@ -25,8 +25,9 @@ pub struct Pipeline {
     /// The variables that each command gets.
     pub env: Vec<(String, String)>,
     pub db: Database,
-    /// `None` while the source is the folder `files`, beside the pipeline file.
+    /// With neither a container nor a bucket, the source is the folder `files`, beside the pipeline file.
     pub container: Option<Container>,
+    pub bucket: Option<Bucket>,
     home: TempDir,
 }
 
@@ -60,7 +61,7 @@ impl Pipeline {
             "destination": {"url": db.url},
             "rules": [{}],
         });
-        Self { config, env: Vec::new(), db, container: None, home }
+        Self { config, env: Vec::new(), db, container: None, bucket: None, home }
     }
 
     /// Reads a new container of the shared Azurite, in place of the local folder.
@@ -71,6 +72,11 @@ impl Pipeline {
     pub fn on_container(mut self, container: Container) -> Self {
         self.config["source"] = container.source();
         self.container = Some(container);
+        self
+    }
+
+    pub fn on_s3(mut self, aws: &'static Aws) -> Self {
+        self.config["source"] = self.bucket.insert(aws.new_bucket()).source();
         self
     }
 
@@ -91,16 +97,18 @@ impl Pipeline {
 
     /// Writes a file of the source, all at once.
     pub fn put(&self, name: &str, content: impl AsRef<[u8]>) {
-        match &self.container {
-            Some(container) => container.put(name, content),
-            None => self.write(&self.files().join(name), content),
+        match (&self.container, &self.bucket) {
+            (Some(container), _) => container.put(name, content),
+            (_, Some(bucket)) => bucket.put(name, content),
+            _ => self.write(&self.files().join(name), content),
         }
     }
 
     pub fn remove(&self, name: &str) {
-        match &self.container {
-            Some(container) => container.remove(name),
-            None => fs::remove_file(self.files().join(name)).unwrap(),
+        match (&self.container, &self.bucket) {
+            (Some(container), _) => container.remove(name),
+            (_, Some(bucket)) => bucket.remove(name),
+            _ => fs::remove_file(self.files().join(name)).unwrap(),
         }
     }
 

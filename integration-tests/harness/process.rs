@@ -61,6 +61,12 @@ pub fn tool(name: &str) -> Command {
     Command::new(path.unwrap_or_else(|| panic!("{name} is not installed: run scripts/test")))
 }
 
+/// Runs a program with the words after its name.
+pub fn run_in(folder: &Path, words: &str) -> Outcome {
+    let mut words = words.split(' ');
+    Process::start(tool(words.next().unwrap()).args(words).current_dir(folder)).finish()
+}
+
 /// A running program, killed when dropped. If a test fails, the end of its output is shown.
 pub struct Process {
     name: String,

@@ -2,6 +2,7 @@
 
 mod client;
 mod from;
+mod import;
 mod serve;
 mod show;
 mod sync;
@@ -152,6 +153,11 @@ async fn dispatch(command: Command) -> Result<Report, Failure> {
         Command::Pause(named) => manage(named, "pause").await,
         Command::Resume(named) => manage(named, "resume").await,
         Command::Delete(named) => manage(named, "delete").await,
+        Command::Import { file } => {
+            let text = import::pipeline(&read(&file)?)
+                .map_err(|mistake| Failure::Mistake(file.display().to_string(), mistake))?;
+            Ok(Report::new(json!({"pipeline": text}), text, true))
+        }
         Command::Schema => Ok(Report::new(
             blobsluice_config::json_schema(),
             format!("{:#}\n", blobsluice_config::json_schema()),
@@ -180,6 +186,14 @@ async fn manage(Named { name, cluster }: Named, verb: &str) -> Result<Report, Fa
     Ok(Report::new(json, format!("{verb}d {name}\n"), true))
 }
 
+fn read(path: &Path) -> Result<String, Failure> {
+    let unreadable = |error| {
+        Mistake::new("", format!("cannot read the file: {error}"), "check its path, and that it is UTF-8")
+    };
+    std::fs::read_to_string(path)
+        .map_err(|error| Failure::Mistake(path.display().to_string(), unreadable(error)))
+}
+
 struct PipelineFile {
     text: String,
     pipeline: Pipeline,
@@ -188,11 +202,9 @@ struct PipelineFile {
 
 impl PipelineFile {
     fn read(path: &Path) -> Result<Self, Failure> {
-        let wrong = |mistake| Failure::Mistake(path.display().to_string(), mistake);
-        let text = std::fs::read_to_string(path).map_err(|error| {
-            wrong(Mistake::new("", format!("cannot read the pipeline file: {error}"), "check its path"))
-        })?;
-        let pipeline = Pipeline::parse(&text).map_err(wrong)?;
+        let text = read(path)?;
+        let pipeline = Pipeline::parse(&text)
+            .map_err(|mistake| Failure::Mistake(path.display().to_string(), mistake))?;
         Ok(Self { text, pipeline, resolver: Resolver::trusting(path.parent().unwrap_or(path)) })
     }
 

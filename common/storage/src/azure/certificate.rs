@@ -3,6 +3,9 @@
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use blobsluice_config::{Resolver, Secret};
 use blobsluice_model::{Fault, Result};
+use cbc::cipher::block_padding::Pkcs7;
+use cbc::cipher::{BlockCipherDecrypt, BlockModeDecrypt, KeyInit, KeyIvInit};
+use md5::{Digest, Md5};
 use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use secrecy::ExposeSecret;
 use serde_json::json;
@@ -44,20 +47,28 @@ impl Certificate {
         let apart = private_key.map(|key| blocks(key, "private_key")).transpose()?;
         let block = apart.as_ref().unwrap_or(&own).iter().find(|block| block.tag().ends_with("PRIVATE KEY"));
         let block = block.ok_or_else(|| wrong("there is no private key", "private_key"))?;
-        let key = match (block.tag(), passphrase) {
-            _ if block.headers().get("DEK-Info").is_some() => {
-                return Err(wrong(
-                    "the key has OpenSSL's old encryption, which `openssl pkcs8 -topk8` renews",
-                    "private_key",
-                ));
+        let passphrase = || {
+            resolver.secret(
+                passphrase.ok_or_else(|| wrong("the key is encrypted", "passphrase"))?,
+                &format!("{auth}.passphrase"),
+            )
+        };
+        let locked = || wrong("the key cannot be decrypted", "passphrase");
+        let key = match (block.tag(), block.headers().get("DEK-Info")) {
+            (_, Some(cipher)) => {
+                let opened = decrypt_traditional(cipher, passphrase()?.expose_secret(), block.contents()).ok_or_else(|| {
+                    locked().with_remedy(format!("check `{auth}.passphrase`; unless its cipher is AES, convert it with `openssl pkcs8 -topk8`"))
+                })?;
+                RsaKeyPair::from_der(&opened)
             }
-            ("ENCRYPTED PRIVATE KEY", None) => return Err(wrong("the key is encrypted", "passphrase")),
-            ("ENCRYPTED PRIVATE KEY", Some(passphrase)) => {
-                let passphrase = resolver.secret(passphrase, &format!("{auth}.passphrase"))?;
-                let opened = pkcs8::EncryptedPrivateKeyInfoRef::try_from(block.contents())
-                    .and_then(|it| it.decrypt(passphrase.expose_secret()));
+            ("ENCRYPTED PRIVATE KEY", _) => {
+                let (passphrase, sealed) =
+                    (passphrase()?, pkcs8::EncryptedPrivateKeyInfoRef::try_from(block.contents()));
                 RsaKeyPair::from_pkcs8(
-                    opened.map_err(|_| wrong("the key cannot be decrypted", "passphrase"))?.as_bytes(),
+                    sealed
+                        .and_then(|it| it.decrypt(passphrase.expose_secret()))
+                        .map_err(|_| locked())?
+                        .as_bytes(),
                 )
             }
             ("RSA PRIVATE KEY", _) => RsaKeyPair::from_der(block.contents()),
@@ -88,5 +99,30 @@ impl Certificate {
             .sign(&RSA_PKCS1_SHA256, &ring::rand::SystemRandom::new(), signed.as_bytes(), &mut signature)
             .map_err(Fault::bug)?;
         Ok(format!("{signed}.{}", BASE64.encode(signature)))
+    }
+}
+
+/// OpenSSL's encryption from before PKCS #8. `info` is such as `AES-256-CBC,` and the IV in hex.
+fn decrypt_traditional(info: &str, passphrase: &str, sealed: &[u8]) -> Option<Vec<u8>> {
+    fn decrypt<C: BlockCipherDecrypt + KeyInit>(key: &[u8], iv: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
+        let mut bytes = sealed.to_vec();
+        Some(
+            cbc::Decryptor::<C>::new_from_slices(key, iv)
+                .ok()?
+                .decrypt_padded::<Pkcs7>(&mut bytes)
+                .ok()?
+                .to_vec(),
+        )
+    }
+    let (cipher, iv) = info.trim().split_once(',')?;
+    let iv = hex::decode(iv).ok()?;
+    let salted = [passphrase.as_bytes(), iv.get(..8)?].concat();
+    let first = Md5::digest(&salted);
+    let key = [first, Md5::digest([&first[..], &salted].concat())].concat();
+    match cipher {
+        "AES-128-CBC" => decrypt::<aes::Aes128>(&key[..16], &iv, sealed),
+        "AES-192-CBC" => decrypt::<aes::Aes192>(&key[..24], &iv, sealed),
+        "AES-256-CBC" => decrypt::<aes::Aes256>(&key, &iv, sealed),
+        _ => None,
     }
 }

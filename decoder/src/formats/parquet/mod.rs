@@ -41,8 +41,7 @@ impl Reader for Parquet {
         // Without Arrow's own hints, each Parquet type has just one Arrow type.
         let plain = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let footer = Arc::new(ParquetMetaDataReader::new().parse_and_finish(&file).map_err(damaged)?);
-        let stored =
-            mended(&footer).and_then(|it| ArrowReaderMetadata::try_new(it, plain.clone()));
+        let stored = mended(&footer).and_then(|it| ArrowReaderMetadata::try_new(it, plain.clone()));
         let stored = stored.map_err(damaged)?;
         let hinted = ArrowReaderMetadata::try_new(footer.clone(), ArrowReaderOptions::new()).ok();
         let mut leaves = footer.file_metadata().schema_descr().columns().iter();

@@ -1,0 +1,132 @@
+//! A cluster under random faults, while files are written and a reader watches. TEST_FAULTS sets how many.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::datasets::{History, modelled, put_part, random_changes};
+use crate::harness::{
+    Cluster, Database, Pipeline, Postgres, Rows, Signal, blob_event, seeded, setting, wait_for,
+};
+
+const FILES: [&str; 6] =
+    ["plain/0.csv", "plain/1.csv", "plain/2.csv", "plain/3.csv", "keyed/0.csv", "keyed/1.csv"];
+
+/// For each file: its versions, whether it has all its rows, and the version.
+const VERSIONS: &str = "select __file, count(distinct version), count(*) = max(total), max(version) from \
+    (select __file, version, total from plain.plain_csv union all select __file, version, total from keyed.keyed_csv) rows \
+    group by 1 order by 1";
+
+#[test]
+fn no_fault_mixes_a_file_or_takes_it_back_and_all_ends_equal_to_storage() {
+    let (mut postgres, mut cluster, mut rng) = (Postgres::start(&["fsync=off"]), Cluster::start(2), seeded());
+    let mut p = Pipeline::into_database(postgres.new_database()).on_azure();
+    (p.config["interval"], p.config["destination"]["stall_timeout"]) = (json!("1s"), json!("3s"));
+    p.config["triggers"] = json!([{"type": "event_grid", "key": "k"}]);
+    p.config["rules"] = json!([{"folder": "plain"}, {"folder": "keyed", "key": "id"}, {"folder": "ordered", "mapping": "datasets", "settle": "0s"}]);
+    cluster.apply(&p);
+    let scanners: Vec<_> =
+        cluster.nodes.iter().filter(|node| node.role == "scanner").map(|node| node.url.clone()).collect();
+    let (faults, is_over, mut own_rng) = (setting("TEST_FAULTS", 40), AtomicBool::new(false), rng.fork());
+    let ((stored, history), (looks, changes)) = thread::scope(|scope| {
+        let writer = scope.spawn(|| write(&p, &scanners, &mut own_rng, &is_over));
+        let reader = scope.spawn(|| watch(&Database::at(&p.db.url), &is_over));
+        let striking = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            wait_for("the tables", || p.db.try_query(VERSIONS).is_ok());
+            (0..faults)
+                .take_while(|_| !reader.is_finished())
+                .for_each(|_| strike(&mut cluster, &mut postgres, &mut rng));
+        }));
+        cluster.nodes.iter_mut().for_each(|node| node.process.signal(Signal::CONT));
+        is_over.store(true, Ordering::Relaxed);
+        striking.unwrap();
+        (writer.join().unwrap(), reader.join().unwrap())
+    });
+    let expected: Rows = stored
+        .iter()
+        .map(|(file, version)| [file, "1", "t", &version.to_string()].map(str::to_owned).into())
+        .collect();
+    let ordered = "select cp__id, v from ordered.d order by 1";
+    wait_for("the tables to equal the storage", || {
+        p.db.try_query(VERSIONS).is_ok_and(|it| it == expected)
+            && p.db.try_query(ordered).is_ok_and(|it| it == modelled(&history))
+    });
+    wait_for("`verify` to agree", || p.call(&["verify", "--deep"]).status == Some(0));
+    println!(
+        "{faults} faults, {} writes, {looks} looks, {changes} new versions seen",
+        stored.values().sum::<u64>()
+    );
+    assert!(changes > FILES.len(), "nothing was loaded while the faults struck");
+}
+
+fn strike(cluster: &mut Cluster, postgres: &mut Postgres, rng: &mut fastrand::Rng) {
+    let node = rng.usize(..cluster.nodes.len());
+    match rng.u8(..20) {
+        0 => postgres.restart(),
+        1 => cluster.nats.wipe(),
+        2 => cluster.redis.restart(),
+        3 => drop(cluster.redis.call(&["flushall"])),
+        4..=8 => cluster.restart(node),
+        _ => cluster.nodes[node].process.signal(Signal::STOP),
+    }
+    thread::sleep(Duration::from_millis(rng.u64(100..900)));
+    // Most freezes end soon, and a few outlast the timeouts.
+    cluster.nodes.iter_mut().filter(|_| rng.u8(..3) == 0).for_each(|node| node.process.signal(Signal::CONT));
+}
+
+/// Gives each file's last version, and the dataset's history.
+fn write(
+    p: &Pipeline,
+    scanners: &[String],
+    rng: &mut fastrand::Rng,
+    is_over: &AtomicBool,
+) -> (BTreeMap<&'static str, u64>, History) {
+    let (mut stored, mut history) = (BTreeMap::new(), History::new());
+    while !is_over.load(Ordering::Relaxed) {
+        let file = FILES[rng.usize(..FILES.len())];
+        let version = *stored.entry(file).and_modify(|version| *version += 1).or_insert(1);
+        let total = if file.starts_with("keyed") { 100 } else { rng.usize(1..2000) };
+        let rows: String = (0..total).map(|row| format!("{file}#{row},{version},{total}\n")).collect();
+        p.put(file, format!("id,version,total\n{rows}"));
+        // Announcing most writes makes decoders race for one file. Nobody waits for a scanner that may be frozen.
+        if let Some(mut scanner) = scanners.get(rng.usize(..3)).and_then(|url| {
+            std::net::TcpStream::connect_timeout(&url[7..].parse().unwrap(), Duration::from_millis(100)).ok()
+        }) {
+            let event = blob_event(p.container.as_ref().unwrap(), file).to_string();
+            drop(write!(
+                scanner,
+                "POST /events/test?key=k HTTP/1.1\r\nhost: scanner\r\ncontent-length: {}\r\n\r\n{event}",
+                event.len()
+            ));
+            thread::sleep(Duration::from_millis(60));
+        }
+        if rng.u8(..10) == 0 || history.is_empty() {
+            let minute = (history.len() + 3).saturating_sub(rng.usize(..6));
+            put_part(p, "ordered/", &mut history, (minute, 1), random_changes(rng));
+        }
+    }
+    (stored, history)
+}
+
+/// Gives how often it looked, and how many new versions it saw.
+fn watch(db: &Database, is_over: &AtomicBool) -> (usize, usize) {
+    let (mut latest, mut looks, mut changes) = (BTreeMap::<String, u64>::new(), 0, 0);
+    while !is_over.load(Ordering::Relaxed) {
+        thread::sleep(Duration::from_millis(20));
+        let Ok(files) = db.try_query(VERSIONS) else { continue };
+        assert!(files.len() >= latest.len(), "a file lost its rows: {files:?}");
+        for file in files {
+            assert_eq!(file[1..3], ["1", "t"], "{} is mixed", file[0]);
+            let version = file[3].parse().unwrap();
+            let before = latest.insert(file[0].clone(), version).unwrap_or(0);
+            assert!(version >= before, "{} went back from version {before} to {version}", file[0]);
+            changes += usize::from(version > before);
+        }
+        looks += 1;
+    }
+    (looks, changes)
+}

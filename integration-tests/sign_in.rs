@@ -1,0 +1,182 @@
+//! Entra ID against Azurite's OAuth mode and a token server of our own, and the tunnel against a real sshd.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use serde_json::{Value, json};
+
+use crate::harness::{
+    Answer, Asked, Authority, Azurite, Fault, Mock, Pipeline, Process, Proxy, free_port, run_in, tool,
+};
+
+/// Resolves nowhere, so only a tunnel can reach it.
+const PRIVATE_NAME: &str = "account.blob.invalid";
+
+fn secure() -> Pipeline {
+    static AZURITE: LazyLock<Azurite> = LazyLock::new(|| {
+        Azurite::start_with_tls("blob", &[PRIVATE_NAME], &["--oauth", "basic", "--disableProductStyleUrl"])
+    });
+    let mut p = Pipeline::sqlite().on_container(AZURITE.new_container());
+    p.env.push(("SSL_CERT_FILE".into(), Authority::shared().certificate.display().to_string()));
+    p.put("a.csv", "k\n1\n");
+    p
+}
+
+fn token() -> String {
+    let now = chrono::Utc::now().timestamp();
+    let claims = json!({"aud": "https://storage.azure.com", "iss": "https://sts.windows.net/t/", "iat": now - 60, "nbf": now - 60, "exp": now + 3600});
+    [json!({"alg": "RS256"}), claims, json!("unchecked")]
+        .map(|part| BASE64.encode(part.to_string()))
+        .join(".")
+}
+
+fn token_server(seconds: u64, admits: impl Fn(&Asked) -> bool + Send + 'static) -> Mock {
+    Mock::start(move |asked| -> Answer {
+        match admits(asked) {
+            true => (200, Vec::new(), json!({"access_token": token(), "expires_in": seconds}).to_string()),
+            false => (
+                401,
+                Vec::new(),
+                json!({"error_description": "AADSTS7000215: Invalid client secret"}).to_string(),
+            ),
+        }
+    })
+}
+
+#[test]
+fn a_client_secrets_token_is_kept_until_it_is_about_to_expire() {
+    for (seconds, is_renewed) in [(3600, false), (0, true)] {
+        let (mut p, entra) = (
+            secure(),
+            token_server(seconds, |it| {
+                it.path == "/t/oauth2/v2.0/token" && it.field("client_secret") == "a&b+c"
+            }),
+        );
+        p.config["source"]["authority_host"] = json!(entra.url);
+        p.config["source"]["auth"] =
+            json!({"type": "client_secret", "tenant_id": "t", "client_id": "c", "secret": "a&b+c"});
+        assert_eq!(p.sync()["rows_loaded"], 1);
+        assert_eq!(entra.requests().len() > 1, is_renewed);
+        p.config["source"]["auth"]["secret"] = json!("hunter2");
+        p.failing_sync().mentions(&["AADSTS7000215", "source.auth"]).omits(&["hunter2"]);
+    }
+}
+
+/// OpenSSL checks the signature and the thumbprint against `own.crt`.
+fn is_signed(home: &Path, assertion: &str) -> bool {
+    let (signed, signature) = assertion.rsplit_once('.').unwrap();
+    let [header, claims] = [0, 1].map(|part| {
+        serde_json::from_slice::<Value>(&BASE64.decode(signed.split('.').nth(part).unwrap()).unwrap())
+            .unwrap()
+    });
+    fs::write(home.join("signed"), signed).unwrap();
+    fs::write(home.join("signature"), BASE64.decode(signature).unwrap()).unwrap();
+    run_in(home, "openssl dgst -sha1 -binary -out thumbprint own.cer");
+    run_in(home, "openssl dgst -sha256 -verify own.pub -signature signature signed").status == Some(0)
+        && header["x5t"] == BASE64.encode(fs::read(home.join("thumbprint")).unwrap())
+        && claims["iss"] == "c"
+        && claims["aud"].as_str().unwrap().ends_with("/t/oauth2/v2.0/token")
+}
+
+#[test]
+fn a_certificate_signs_in_however_it_is_stored() {
+    let mut p = secure();
+    let home = p.home().to_owned();
+    for command in [
+        "req -x509 -nodes -newkey rsa:2048 -subj /CN=own -keyout own.key -out own.crt",
+        "req -x509 -nodes -newkey rsa:2048 -subj /CN=other -keyout other.key -out other.crt",
+        "x509 -in own.crt -outform der -out own.cer",
+        "x509 -in own.crt -pubkey -noout -out own.pub",
+        "rsa -in own.key -traditional -out old.key",
+        "pkcs8 -topk8 -in own.key -passout pass:open -out locked.key",
+        "rsa -in own.key -traditional -aes256 -passout pass:open -out old-locked.key",
+    ] {
+        run_in(&home, &format!("openssl {command}")).expect(0);
+    }
+    fs::write(
+        home.join("all.pem"),
+        ["other.crt", "locked.key", "own.crt"].map(|name| fs::read(home.join(name)).unwrap()).concat(),
+    )
+    .unwrap();
+    let entra = token_server(3600, move |asked| is_signed(&home, asked.field("client_assertion")));
+    p.config["source"]["authority_host"] = json!(entra.url);
+    for (certificate, key, passphrase, failure) in [
+        ("own.crt", Some("own.key"), None, None),
+        ("own.cer", Some("${file:old.key}"), None, None),
+        ("own.crt", Some("old-locked.key"), Some("open"), None),
+        ("all.pem", None, Some("open"), None),
+        ("all.pem", None, Some("wrong"), Some("auth.passphrase")),
+        ("own.crt", Some("other.key"), None, Some("belongs to the private key")),
+        ("other.crt", Some("other.key"), None, Some("signing in failed")),
+    ] {
+        let auth = json!({"type": "client_certificate", "tenant_id": "t", "client_id": "c", "certificate": certificate, "private_key": key, "passphrase": passphrase});
+        p.config["source"]["auth"] = auth;
+        p.call(&["sync"]).expect(failure.is_some().into()).mentions(failure.as_slice());
+    }
+}
+
+#[test]
+fn the_machines_own_identities_sign_in() {
+    let mut p = secure();
+    let entra = token_server(3600, |it| {
+        it.field("client_assertion") == "federated"
+            || it.headers.get("x-identity-header").is_some_and(|it| it == "h")
+    });
+    let (az, home) = (p.home().join("az"), p.home().display().to_string());
+    fs::write(p.home().join("token"), "federated\n").unwrap();
+    fs::write(&az, format!("#!/bin/sh\necho '{}'\n", json!({"accessToken": token()}))).unwrap();
+    fs::set_permissions(az, fs::Permissions::from_mode(0o755)).unwrap();
+    let variables = [
+        ("IDENTITY_ENDPOINT", &*entra.url),
+        ("IDENTITY_HEADER", "h"),
+        ("AZURE_AUTHORITY_HOST", &entra.url),
+        ("AZURE_TENANT_ID", "t"),
+        ("AZURE_CLIENT_ID", "c"),
+        ("AZURE_FEDERATED_TOKEN_FILE", &format!("{home}/token")),
+        ("PATH", &home),
+    ];
+    p.env.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    for (kind, status) in
+        [("managed_identity", 0), ("workload_identity", 0), ("azure_cli", 0), ("anonymous", 1)]
+    {
+        p.config["source"]["auth"] = json!({"type": kind});
+        p.call(&["check"]).expect(status);
+    }
+    assert_eq!(entra.requests().len(), 2);
+}
+
+#[test]
+fn a_tunnel_checks_both_ends_and_comes_back() {
+    let mut p = secure();
+    let (home, port) = (p.home().to_owned(), free_port());
+    for (name, kind) in [("host", "ecdsa"), ("second", "ed25519"), ("user", "rsa"), ("wrong", "ed25519")] {
+        Process::start(tool("ssh-keygen").args(["-q", "-N", "", "-t", kind, "-f", name]).current_dir(&home))
+            .finish()
+            .expect(0);
+    }
+    let settings = format!(
+        "ListenAddress 127.0.0.1:{port}\nHostKey {0}/host\nHostKey {0}/second\nAuthorizedKeysFile {0}/user.pub\nStrictModes no\nPidFile none\n",
+        home.display()
+    );
+    fs::write(home.join("sshd_config"), settings).unwrap();
+    let _sshd = Process::serve(tool("sshd").args(["-D", "-e", "-f"]).arg(home.join("sshd_config")), port);
+    let (proxy, endpoint) = (Proxy::to(port), p.container.as_ref().unwrap().endpoint.clone());
+    p.config["source"]["endpoint"] = json!(format!("https://{PRIVATE_NAME}/{}", Azurite::ACCOUNT));
+    p.config["source"]["ssh"] = json!({
+        "host": "127.0.0.1", "port": proxy.port, "user": run_in(&home, "id -un").stdout.trim(), "private_key": "user",
+        "host_key": "${file:host.pub}", "storage_address": endpoint.split('/').nth(2),
+    });
+    proxy.inject(Fault::CutAfter(300_000), 2);
+    assert_eq!(p.load("b.csv", format!("k\n{}", "123456789\n".repeat(100_000)))["rows_loaded"], 100_001);
+    assert_eq!(proxy.struck(), 2);
+
+    p.config["source"]["endpoint"] = json!(format!("https://other.blob.invalid/{}", Azurite::ACCOUNT));
+    p.failing_sync().mentions(&["certificate"]);
+    p.config["source"]["ssh"]["private_key"] = json!("second");
+    p.failing_sync().mentions(&["refuses the key", "ssh-ed25519 "]);
+    p.config["source"]["ssh"]["host_key"] = json!("${file:wrong.pub}");
+    p.failing_sync().mentions(&["source.ssh.host_key"]);
+}

@@ -1,0 +1,225 @@
+//! Notifications, by every route.
+
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use serde_json::{Value, json};
+
+use crate::harness::{
+    Aws, Azurite, Mock, Pipeline, Process, blob_event, get, request, run_in, seeded, unique_name, wait_for,
+};
+
+/// Once its first scan is over, and the next is an hour away.
+fn running(p: &mut Pipeline, trigger: Value) -> (Process, String) {
+    (p.config["triggers"], p.config["interval"], p.config["deleted_files"]) =
+        (json!([trigger]), json!("1h"), json!("remove"));
+    let (process, url) = p.run();
+    wait_for("the first scan", || {
+        get(&format!("{url}/api/v1/pipelines/test")).json()["scanned_at"].is_string()
+    });
+    (process, url)
+}
+
+fn event(p: &Pipeline, name: &str) -> Value {
+    p.bucket.as_ref().map_or_else(
+        || blob_event(p.container.as_ref().unwrap(), name),
+        |bucket| json!({"Records": [{"s3": {"bucket": {"name": bucket.name}, "object": {"key": name.replace(' ', "+"), "sequencer": unique_name()}}}]}),
+    )
+}
+
+/// Half the events are dropped, and the rest doubled and shuffled. The announced files load with no scan, and one
+/// scan brings the others.
+fn survives_any_delivery(p: &Pipeline, url: &str, send: impl Fn(&Value)) {
+    let (mut rng, mut events) = (seeded(), Vec::new());
+    for (version, n) in (1..=2).flat_map(|version| (0..10).map(move |n| (version, n))) {
+        p.put(&format!("file {n}.csv"), format!("k\n{version}\n"));
+        events.extend(std::iter::repeat_n(event(p, &format!("file {n}.csv")), 2 * (n % 2)));
+    }
+    events.push(json!({"Event": "s3:TestEvent"}));
+    rng.shuffle(&mut events);
+    events.iter().for_each(send);
+    wait_for("the announced files", || p.table().count() == 5);
+    request("POST", &format!("{url}/api/v1/pipelines/test/sync"), &[], "");
+    wait_for("the others", || p.table().count() == 10);
+    assert_eq!(p.table().values("k"), ["2"; 10]);
+}
+
+#[test]
+fn the_webhook_takes_either_key_and_no_other() {
+    let mut p = Pipeline::sqlite().on_azure();
+    let (process, url) =
+        running(&mut p, json!({"type": "event_grid", "key": "new+key", "previous_key": "old-key"}));
+    let post = |query: &str, headers: &[_], body: &str| {
+        request("POST", &format!("{url}/events/test{query}"), headers, body).status
+    };
+    assert_eq!(
+        [
+            post("", &[], "{"),
+            post("?key=", &[], "[]"),
+            post("?key=new", &[], "[]"),
+            post("?key=old-key", &[], "{")
+        ],
+        [401, 401, 401, 400]
+    );
+    assert_eq!(
+        [post("?key=new%2Bkey", &[], "[]"), post("", &[("x-blobsluice-key", "old-key")], "[]")],
+        [200, 200]
+    );
+    assert_eq!(post("?key=old-key", &[], &" ".repeat((4 << 20) + 1)), 413);
+    survives_any_delivery(&p, &url, |event| assert_eq!(post("?key=new+key", &[], &event.to_string()), 200));
+    assert!(!process.said().contains("old-key"));
+}
+
+#[test]
+fn renames_deletions_and_foreign_events_each_have_their_effect() {
+    let (mut p, elsewhere) =
+        (Pipeline::sqlite().on_azure(), Mock::start(|_| (200, Vec::new(), String::new())));
+    p.rule(json!({"nested": true}));
+    ["old.csv", "d/a.csv"].iter().for_each(|name| p.put(name, "k\n1\n"));
+    let (_process, url) = running(&mut p, json!({"type": "event_grid", "key": "k"}));
+    let container = p.container.clone().unwrap();
+    let send = |kind: &str, mut event: Value, data: Value| {
+        (event["eventType"], event["data"]) = (json!(format!("Microsoft.Storage.{kind}")), data);
+        assert_eq!(request("POST", &format!("{url}/events/test?key=k"), &[], event.to_string()).status, 200);
+    };
+    p.put("new.csv", "k\n1\n");
+    p.remove("old.csv");
+    send(
+        "BlobCreated",
+        blob_event(&Azurite::shared().new_container(), "a.csv"),
+        json!({"url": elsewhere.url}),
+    );
+    send("BlobCreated", event(&p, "a.txt"), json!({}));
+    send(
+        "BlobRenamed",
+        event(&p, "new.csv"),
+        json!({"sourceUrl": format!("{}/{}/old.csv", elsewhere.url, container.name)}),
+    );
+    wait_for("the rename", || p.table().values("__file") == ["d/a.csv", "new.csv"]);
+    p.remove("d/a.csv");
+    send("DirectoryDeleted", event(&p, "d"), json!({}));
+    wait_for("the deletion", || p.table().count() == 1);
+    let metrics = get(&format!("{url}/metrics")).body;
+    assert!(
+        ["foreign\"} 1", "unmatched\"} 1"].iter().all(|line| metrics.contains(line))
+            && elsewhere.requests().is_empty(),
+        "{metrics}"
+    );
+}
+
+#[test]
+fn the_webhook_takes_only_a_token_that_is_signed_and_meant_for_it() {
+    let mut p = Pipeline::sqlite().on_azure();
+    let home = p.home().to_owned();
+    ["own", "other"]
+        .iter()
+        .for_each(|name| drop(run_in(&home, &format!("openssl genrsa -out {name} 2048")).expect(0)));
+    let modulus = run_in(&home, "openssl rsa -in own -modulus -noout").stdout;
+    let modulus: Vec<_> = modulus.trim().as_bytes()[8..]
+        .chunks(2)
+        .map(|pair| u8::from_str_radix(str::from_utf8(pair).unwrap(), 16).unwrap())
+        .collect();
+    let (keys, mut statuses) = (
+        json!({"keys": [{"kid": "1", "n": BASE64_URL_SAFE_NO_PAD.encode(modulus), "e": "AQAB"}]}),
+        vec![500],
+    );
+    let entra = Mock::start(move |_| (statuses.pop().unwrap_or(200), Vec::new(), keys.to_string()));
+    let settings = json!({"tenant_id": "t", "audience": "us", "app_id": "grid", "authority_host": entra.url});
+    let (_process, url) = running(&mut p, json!({"type": "event_grid", "entra": settings}));
+    let status = |key: &str, claim: &str, value: Value| {
+        let mut claims =
+            json!({"tid": "t", "aud": "us", "appid": "grid", "exp": chrono::Utc::now().timestamp() + 600});
+        claims[claim] = value;
+        let signed = [json!({"alg": "RS256", "kid": "1"}), claims]
+            .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()))
+            .join(".");
+        std::fs::write(home.join("signed"), &signed).unwrap();
+        run_in(&home, &format!("openssl dgst -sha256 -sign {key} -out signature signed")).expect(0);
+        let bearer = format!(
+            "Bearer {signed}.{}",
+            BASE64_URL_SAFE_NO_PAD.encode(std::fs::read(home.join("signature")).unwrap())
+        );
+        request("POST", &format!("{url}/events/test"), &[("authorization", &bearer)], "[]").status
+    };
+    assert_eq!(["own", "own", "other"].map(|key| status(key, "aud", json!("us"))), [503, 200, 401]);
+    assert_eq!(["tid", "aud", "appid", "exp"].map(|claim| status("own", claim, json!(1))), [401; 4]);
+}
+
+#[test]
+fn a_storage_queue_is_emptied() {
+    let (mut p, service) = (Pipeline::sqlite().on_azure(), Azurite::start("queue", &[]));
+    let queue = format!("{}/events", service.endpoint);
+    Azurite::send("PUT", &queue, &[], b"");
+    let (process, url) =
+        running(&mut p, json!({"type": "storage_queue", "queue": "events", "endpoint": service.endpoint}));
+    let send = |text: String| {
+        Azurite::send(
+            "POST",
+            &format!("{queue}/messages"),
+            &[],
+            format!("<QueueMessage><MessageText>{text}</MessageText></QueueMessage>").as_bytes(),
+        )
+    };
+    send("no event".to_owned());
+    survives_any_delivery(&p, &url, |event| {
+        drop(send(if fastrand::bool() {
+            event.to_string()
+        } else {
+            BASE64_STANDARD.encode(event.to_string())
+        }))
+    });
+    wait_for("an empty queue", || {
+        Azurite::send("GET", &format!("{queue}?comp=metadata"), &[], b"")
+            .header("x-ms-approximate-messages-count")
+            == "0"
+    });
+    assert!(process.said().contains("no storage event"));
+}
+
+#[test]
+fn an_sqs_queue_is_emptied() {
+    let (mut p, aws) = (Pipeline::sqlite().on_s3(Aws::moto()), Aws::moto());
+    let queue = aws.sqs("CreateQueue", json!({"QueueName": unique_name()}))["QueueUrl"].take();
+    let (_process, url) = running(&mut p, json!({"type": "sqs", "queue": queue}));
+    survives_any_delivery(&p, &url, |event| {
+        drop(aws.sqs("SendMessage", json!({"QueueUrl": queue, "MessageBody": event.to_string()})))
+    });
+    let count = |name: &str| {
+        aws.sqs("GetQueueAttributes", json!({"QueueUrl": queue, "AttributeNames": [name]}))["Attributes"]
+            [name]
+            .take()
+    };
+    wait_for("an empty queue", || {
+        count("ApproximateNumberOfMessages") == "0" && count("ApproximateNumberOfMessagesNotVisible") == "0"
+    });
+}
+
+#[cfg(feature = "event-hubs")]
+#[test]
+fn a_kafka_topic_is_read_and_its_offsets_committed() {
+    use rdkafka::consumer::{BaseConsumer, Consumer};
+    use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+
+    use crate::harness::PATIENCE;
+
+    let (mut p, kafka) = (Pipeline::sqlite().on_azure(), rdkafka::mocking::MockCluster::new(1).unwrap());
+    kafka.create_topic("events", 1, 1).unwrap();
+    let mut config = rdkafka::ClientConfig::new();
+    config.set("bootstrap.servers", kafka.bootstrap_servers()).set("enable.metrics.push", "false");
+    let producer: BaseProducer = config.create().unwrap();
+    let (_process, url) = running(
+        &mut p,
+        json!({"type": "event_hubs", "topic": "events", "brokers": kafka.bootstrap_servers()}),
+    );
+    survives_any_delivery(&p, &url, |event| {
+        producer.send(BaseRecord::<(), _>::to("events").payload(&json!([event]).to_string())).unwrap();
+        producer.flush(PATIENCE).unwrap();
+    });
+    let (observer, mut partitions) = (
+        config.set("group.id", "blobsluice-test").create::<BaseConsumer>().unwrap(),
+        rdkafka::TopicPartitionList::new(),
+    );
+    partitions.add_partition("events", 0);
+    wait_for("the offset", || {
+        observer.committed_offsets(partitions.clone(), PATIENCE).unwrap().elements()[0].offset().to_raw()
+            == Some(21)
+    });
+}
