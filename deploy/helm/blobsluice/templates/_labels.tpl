@@ -1,0 +1,4 @@
+{{- define "blobsluice.labels" -}}
+app.kubernetes.io/name: blobsluice
+app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end }}
