@@ -1,0 +1,22 @@
+// Reads the pipeline file's JSON Schema, from which the form is made. So every key has a field.
+
+/**
+ * @typedef {{$ref?: string, $defs?: Record<string, Schema>, type?: string | string[], description?: string,
+ *   default?: any, format?: string, const?: string, enum?: string[], anyOf?: Schema[], oneOf?: Schema[],
+ *   items?: Schema, properties?: Record<string, Schema>, required?: string[], additionalProperties?: any}} Schema
+ */
+
+/** Follows references, and drops the alternative of null. @param {Schema} schema @param {Schema} root @returns {Schema} */
+export function resolved({ $ref, anyOf, ...own }, root) {
+  const inner = $ref ? root.$defs?.[$ref.replace("#/$defs/", "")] : anyOf?.find((it) => it.type !== "null");
+  const schema = inner ? { ...resolved(inner, root), ...own } : own;
+  return { ...schema, type: [schema.type].flat().find((type) => type !== "null") };
+}
+
+/** The values that a key may have, if it has a fixed set. @param {Schema} schema @returns {Schema[]} */
+export const choices = (schema) =>
+  (schema.oneOf ?? [schema]).flatMap((it) => it.enum?.map((value) => ({ const: value })) ?? (it.const ? [it] : []));
+
+/** The forms of a map that has a `type`, by that type. @param {Schema} schema @returns {Map<string, Schema>} */
+export const variants = (schema) =>
+  new Map((schema.oneOf ?? []).flatMap((it) => (it.properties?.type?.const ? [[it.properties.type.const, it]] : [])));
