@@ -126,7 +126,7 @@ fn a_row_that_the_database_refuses_fails_only_its_file(p: Pipeline) {
     p.load("0.csv", "k\n0\n");
     p.db.query(&format!("create unique index one_of_each on {} (k)", p.table().quoted));
     (1..9).for_each(|n| p.put(&format!("{n}.csv"), format!("k\n{}\n", n % 5 * n)));
-    assert_eq!(p.failing_sync().json()["files_loaded"], 6);
+    assert_eq!(p.failing_sync().json()["files_loaded"], 7);
 }
 
 fn only_our_own_tables_are_written(mut p: Pipeline) {

@@ -4,9 +4,11 @@
 #[macro_use]
 pub mod harness;
 
+mod api;
 mod azure;
 mod cluster;
 mod commands;
+mod console;
 mod crashes;
 mod datasets;
 mod destinations;

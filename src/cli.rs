@@ -93,16 +93,18 @@ pub enum Command {
         #[arg(long, value_name = "TIME", value_parser = moment)]
         before: Option<Moment>,
     },
-    /// Keep syncing in one process, with triggers and the API
+    /// Keep syncing in one process, with triggers, the API and the console
     Run {
         /// Pipeline files
-        #[arg(required_unless_present = "data_dir")]
         files: Vec<PathBuf>,
-        /// Where to keep the pipelines that are applied through the API
+        /// Where to keep the pipelines that are made in the console or applied. With no FILES, the default is
+        /// ./blobsluice-data
         #[arg(long, env = "BLOBSLUICE_DATA_DIR", value_name = "DIR")]
         data_dir: Option<PathBuf>,
         #[command(flatten)]
         serving: Serving,
+        #[command(flatten)]
+        console: Console,
         #[command(flatten)]
         allowing: Allowing,
     },
@@ -114,6 +116,8 @@ pub enum Command {
         nats: NatsFlags,
         #[command(flatten)]
         serving: Serving,
+        #[command(flatten)]
+        console: Console,
     },
     /// A cluster's scanner: lists containers, and takes notifications
     Scanner(Member),
@@ -211,6 +215,16 @@ pub struct Serving {
     pub drain_timeout: Duration,
     #[command(flatten)]
     pub trust: Trust,
+}
+
+#[derive(Args, Default)]
+pub struct Console {
+    /// A second token, which can look but not act
+    #[arg(long, env = "BLOBSLUICE_READ_ONLY_TOKEN", hide_env_values = true, requires = "token")]
+    pub read_only_token: Option<SecretString>,
+    /// A name by which browsers reach this node. Addresses and localhost need none
+    #[arg(long, env = "BLOBSLUICE_HOST", value_name = "NAME", value_delimiter = ',')]
+    pub host: Vec<String>,
 }
 
 fn address(text: &str) -> std::io::Result<SocketAddr> {

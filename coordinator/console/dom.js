@@ -1,12 +1,12 @@
 // Builds elements. A string always becomes a text node, so nothing that a user wrote can become markup.
 
-/** @typedef {Node | string | false | null | undefined} Leaf */
-/** @typedef {Leaf | Leaf[] | (Leaf | Leaf[])[]} Content */
+/** @typedef {Node | string | false | null | undefined | Contents} Content */
+/** @typedef {Array<Content>} Contents */
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: any) => unknown)>} Attributes */
 
 /** @param {Element} element @param {Content[]} content */
 export function fill(element, ...content) {
-  element.replaceChildren(.../** @type {(Node | string)[]} */ (content.flat(2).filter(Boolean)));
+  element.replaceChildren(.../** @type {any[]} */ (content).flat(Infinity).filter(Boolean));
 }
 
 /** @template {Element} E @param {E} element @param {Attributes} attributes @param {Content[]} content */

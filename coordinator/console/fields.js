@@ -108,12 +108,14 @@ function upload(form, slot) {
 /** @param {Slot} slot */
 function tick(slot) {
   const { owner, key, path, schema } = slot;
+  /** @type {HTMLInputElement} */
   const box = h("input", { id: path, type: "checkbox", checked: Boolean(owner[key] ?? schema.default), onchange: () => assign(slot, box.checked) });
   return h("div", { class: "field", "data-path": path }, h("label", {}, box, labelOf(key)), h("p", { class: "hint" }, prose(schema.description ?? "")));
 }
 
 /** @param {string} id @param {[string, string][]} options @param {unknown} chosen @param {(value: string) => void} choose */
 export function select(id, options, chosen, choose) {
+  /** @type {HTMLSelectElement} */
   const element = h("select", { id, onchange: () => choose(element.value) }, options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
   return element;
 }
@@ -150,7 +152,7 @@ function tagged(form, slot) {
   const picker = typePicker(form, slot);
   const variant = variants(slot.schema).get(picker.value);
   const inner = variant ? fieldsOf(form, slot.owner[slot.key], slot.path, variant) : [];
-  return h("fieldset", { class: "fields" }, labelled(slot, picker, variant?.description ?? ""), ...inner);
+  return h("fieldset", { class: "fields" }, labelled(slot, picker, variant?.description ?? ""), inner);
 }
 
 /** A map that may be left out. @param {Form} form @param {Slot} slot */
@@ -163,7 +165,7 @@ function nested(form, slot) {
   return h("fieldset", { "data-path": path },
     h("legend", {}, h("label", {}, h("input", { id: path, type: "checkbox", checked: key in owner, onchange }), labelOf(key))),
     h("p", { class: "hint" }, prose(schema.description ?? "")),
-    owner[key] && h("div", { class: "fields" }, ...fieldsOf(form, owner[key], path, schema)),
+    owner[key] && h("div", { class: "fields" }, fieldsOf(form, owner[key], path, schema)),
     owner[key] && form.beside(slot));
 }
 
@@ -173,10 +175,12 @@ function list(form, slot) {
   const items = [slot.owner[slot.key] ?? []].flat();
   const all = choices(resolved(slot.schema.items ?? {}, form.root));
   if (!all.length) {
+    /** @type {HTMLTextAreaElement} */
     const area = h("textarea", { id: slot.path, rows: 2, placeholder: "One on each line", oninput: () => assign(slot, area.value.split("\n").filter(Boolean)) }, items.join("\n"));
     return labelled(slot, area);
   }
   const onchange = () => assign(slot, boxes.filter((box) => box.checked).map((box) => box.value));
+  /** @type {HTMLInputElement[]} */
   const boxes = all.map((it) => h("input", { type: "checkbox", value: it.const, checked: items.includes(String(it.const)), onchange }));
   return labelled(slot, h("div", { class: "bar", role: "group" }, boxes.map((box, place) => h("label", { title: all[place]?.description }, box, box.value))));
 }

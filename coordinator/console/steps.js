@@ -34,7 +34,7 @@ function source(form, pipeline) {
     };
     return panel(
       pipeline.sources && h("div", { class: "bar" }, h("h2", {}, slot.key), Object.keys(pipeline.sources).length > 1 && button("Remove", remove, { class: "small push" })),
-      grid(picker, ...fieldsOf(form, slot.owner[slot.key], slot.path, variant, common, SIGN_IN)),
+      grid(picker, fieldsOf(form, slot.owner[slot.key], slot.path, variant, common, SIGN_IN)),
     );
   };
   const name = h("input", { "aria-label": "Name of another source", placeholder: "Name of another source" });
@@ -52,13 +52,13 @@ const signIn = (form, pipeline) =>
   sources(form, pipeline).map(({ owner, key, path, schema }) => {
     const variant = variants(schema).get(owner[key].type) ?? {};
     const others = Object.keys(variant.properties ?? {}).filter((it) => !SIGN_IN.includes(it));
-    const fields = variant.properties?.auth && grid(...fieldsOf(form, owner[key], path, variant, ["auth", "ssh"], others));
+    const fields = variant.properties?.auth && grid(fieldsOf(form, owner[key], path, variant, ["auth", "ssh"], others));
     return panel(pipeline.sources && h("h2", {}, key), fields ?? empty("A local folder needs no sign-in", "Go on to the Destination."));
   });
 
 /** @type {Step} */
 const destination = (form, pipeline) =>
-  panel(grid(...fieldsOf(form, (pipeline.destination ??= {}), "destination", definition(form, "Destination"), ["url"])));
+  panel(grid(fieldsOf(form, (pipeline.destination ??= {}), "destination", definition(form, "Destination"), ["url"])));
 
 /** A list of maps, each on a card. @param {Form} form @param {Tree[]} items @param {string} key @param {string} noun
  * @param {Tree} fresh @param {(item: Tree, path: string, place: number) => import("./dom.js").Content[]} draw */
@@ -89,12 +89,12 @@ const rules = (form, pipeline) => [
 
 /** @type {Step} */
 const updates = (form, pipeline) => [
-  panel(grid(...fieldsOf(form, pipeline, "", form.root, ["updated_files", "deleted_files", "compression", "interval"], ["name", "source", "sources", "destination", "rules", "triggers"]))),
+  panel(grid(fieldsOf(form, pipeline, "", form.root, ["updated_files", "deleted_files", "compression", "interval"], ["name", "source", "sources", "destination", "rules", "triggers"]))),
   h("p", { class: "quiet" }, "A trigger loads a file as it lands, without waiting for the next scan."),
   cards(form, (pipeline.triggers ??= []), "triggers", "Trigger", { type: "event_grid" }, (trigger, path, place) => {
     const slot = { owner: pipeline.triggers, key: String(place), path, schema: definition(form, "Trigger"), required: true };
     const variant = variants(slot.schema).get(trigger.type) ?? {};
-    return [labelled({ ...slot, key: "type" }, typePicker(form, slot), variant.description), ...fieldsOf(form, trigger, path, variant)];
+    return [labelled({ ...slot, key: "type" }, typePicker(form, slot), variant.description), fieldsOf(form, trigger, path, variant)];
   }),
 ];
 

@@ -90,6 +90,7 @@ export function ask(title, content, verb) {
     content,
     h("div", { class: "bar" }, button(verb ? "Cancel" : "Close", () => dialog.close()), verb && h("button", { class: "primary", value: "yes" }, verb)),
   );
+  /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-label": title }, form);
   document.body.append(dialog);
   dialog.showModal();

@@ -12,7 +12,9 @@ use blobsluice_model::{Class, Fault, Result};
 use blobsluice_proto::{Assignment, Beat, LoaderLoad, PipelineBeat, PipelineSpec, Role, Share};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
+use crate::activity::{Activity, Progress, Sample};
 use crate::{DataFolder, rendezvous};
 
 /// Nodes beat once a second.
@@ -28,6 +30,8 @@ struct State {
     pipelines: BTreeMap<String, PipelineSpec>,
     /// By URL.
     nodes: BTreeMap<String, (Beat, Instant)>,
+    /// By pipeline.
+    activity: BTreeMap<String, Activity>,
 }
 
 #[derive(Debug)]
@@ -35,9 +39,16 @@ pub enum Refusal {
     NoSuchPipeline,
     Mistake(Mistake),
     Fault(Fault),
+    WrongToken,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+impl From<Mistake> for Refusal {
+    fn from(mistake: Mistake) -> Self {
+        Self::Mistake(mistake)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct PipelineView {
     pub name: String,
     pub generation: u64,
@@ -45,10 +56,14 @@ pub struct PipelineView {
     /// Events that are not finished.
     pub backlog: u64,
     pub scanned_at: Option<DateTime<Utc>>,
+    /// When rows were last committed, if this process has seen that.
+    pub loaded_at: Option<DateTime<Utc>>,
+    /// While there is a backlog.
+    pub progress: Option<Progress>,
     pub faults: Vec<Fault>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Health {
@@ -62,7 +77,7 @@ pub enum Health {
     NeedsPerson,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct NodeView {
     pub url: String,
     pub roles: Vec<String>,
@@ -75,13 +90,17 @@ fn role_name(role: Role) -> String {
     role.as_str_name().trim_start_matches("ROLE_").to_lowercase()
 }
 
+pub fn no_node(role: Role) -> Fault {
+    Fault::passing(format!("the cluster has no {}", role_name(role))).with_remedy("start one")
+}
+
 impl Coordinator {
     /// Without a folder, the pipelines last as long as the process.
     pub fn new(folder: Option<DataFolder>) -> Result<Self> {
         let pipelines =
             folder.iter().map(DataFolder::read).collect::<Result<Vec<_>>>()?.into_iter().flatten();
         let pipelines = pipelines.map(|spec| (spec.name.clone(), spec)).collect();
-        Ok(Self { folder, state: Mutex::new(State { pipelines, nodes: BTreeMap::new() }) })
+        Ok(Self { folder, state: Mutex::new(State { pipelines, ..State::default() }) })
     }
 
     /// Creates or updates a pipeline, under a generation above all before it.
@@ -120,6 +139,7 @@ impl Coordinator {
         state.pipelines.get(name).ok_or(Refusal::NoSuchPipeline)?;
         self.folder.iter().try_for_each(|folder| folder.remove(name)).map_err(Refusal::Fault)?;
         state.pipelines.remove(name);
+        state.activity.remove(name);
         Ok(())
     }
 
@@ -129,10 +149,15 @@ impl Coordinator {
         Ok(())
     }
 
-    /// The pipeline's file without its secrets.
-    pub fn text(&self, name: &str) -> Result<String, Refusal> {
-        let text = self.state().pipelines.get(name).ok_or(Refusal::NoSuchPipeline)?.text.clone();
-        redacted(&text, &[Part::Sources, Part::Destination]).map_err(Refusal::Mistake)
+    /// The pipeline's file, with its secrets.
+    pub(crate) fn text(&self, name: &str) -> Result<String, Refusal> {
+        Ok(self.state().pipelines.get(name).ok_or(Refusal::NoSuchPipeline)?.text.clone())
+    }
+
+    pub(crate) fn activity(&self, name: &str) -> Result<Vec<Sample>, Refusal> {
+        let state = self.state();
+        state.pipelines.get(name).ok_or(Refusal::NoSuchPipeline)?;
+        Ok(state.activity.get(name).into_iter().flat_map(|it| &it.samples).copied().collect())
     }
 
     pub fn heartbeat(&self, beat: Beat) -> Assignment {
@@ -145,6 +170,7 @@ impl Coordinator {
         ];
         let hidden: Vec<_> =
             needs.into_iter().filter_map(|(part, is_needed)| (!is_needed).then_some(part)).collect();
+        state.count(&beat);
         match beat.leaving {
             true => state.nodes.remove(&url),
             false => state.nodes.insert(url.clone(), (beat, Instant::now())),
@@ -203,8 +229,9 @@ impl Coordinator {
         state.nodes.values().map(view).collect()
     }
 
-    pub fn decoders(&self) -> Vec<String> {
-        self.state().with(Role::Decoder).map(|beat| beat.url.clone()).collect()
+    /// The URLs of the nodes that have this role.
+    pub fn playing(&self, role: Role) -> Vec<String> {
+        self.state().with(role).map(|beat| beat.url.clone()).collect()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -215,6 +242,17 @@ impl Coordinator {
 }
 
 impl State {
+    /// What a node did before its first beat is not known to be recent.
+    fn count(&mut self, beat: &Beat) {
+        let Some((last, _)) = self.nodes.get(&beat.url) else { return };
+        for report in beat.pipelines.iter().filter(|report| self.pipelines.contains_key(&report.name)) {
+            let before = last.pipelines.iter().find(|it| it.name == report.name).and_then(|it| it.totals);
+            let backlog = self.reports(&report.name).map(|it| it.backlog).max().unwrap_or(0);
+            let activity = self.activity.entry(report.name.clone()).or_default();
+            activity.add(before.unwrap_or_default(), report.totals.unwrap_or_default(), backlog, Utc::now());
+        }
+    }
+
     fn with(&self, role: Role) -> impl Iterator<Item = &Beat> {
         self.nodes.values().map(|(beat, _)| beat).filter(move |beat| beat.roles().any(|own| own == role))
     }
@@ -249,9 +287,7 @@ impl State {
         let missing = [Role::Scanner, Role::Decoder, Role::Loader]
             .into_iter()
             .filter(|role| self.with(*role).next().is_none());
-        faults.extend(missing.map(|role| {
-            Fault::passing(format!("the cluster has no {}", role_name(role))).with_remedy("start one")
-        }));
+        faults.extend(missing.map(no_node));
         faults.sort_by_key(ToString::to_string);
         faults.dedup();
         let scanned_at = reports
@@ -275,6 +311,8 @@ impl State {
             health,
             backlog,
             scanned_at,
+            loaded_at: self.activity.get(&spec.name).and_then(|it| it.loaded_at),
+            progress: self.activity.get(&spec.name).and_then(|it| it.progress),
             faults,
         }
     }

@@ -76,6 +76,12 @@ impl DataFolder {
         })
     }
 
+    /// Where `run` keeps the SQLite databases of the pipelines that were applied to it.
+    pub fn for_databases(&self) -> Result<PathBuf> {
+        let path = self.pipelines.with_file_name("databases");
+        fs::create_dir_all(&path).and_then(|()| path.canonicalize()).map_err(|error| unusable(&path, error))
+    }
+
     pub fn read(&self) -> Result<Vec<PipelineSpec>> {
         let paths = fs::read_dir(&self.pipelines)
             .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>());

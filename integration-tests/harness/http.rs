@@ -42,6 +42,9 @@ pub fn get(url: &str) -> Reply {
 pub fn request(method: &str, url: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Reply {
     static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| client(&Authority::shared().certificate));
     let mut request = CLIENT.request(method.parse().unwrap(), url).body(body.as_ref().to_vec());
+    if body.as_ref().is_empty() && method == "PUT" {
+        request = request.header("content-length", 0);
+    }
     for (name, value) in headers {
         request = request.header(*name, *value);
     }

@@ -6,6 +6,7 @@
 
 mod aws;
 mod azurite;
+mod browser;
 mod certificates;
 mod cluster;
 mod database;
@@ -24,6 +25,7 @@ use std::time::{Duration, Instant};
 
 pub use self::aws::{ALLOW_ALL, Aws, Bucket};
 pub use self::azurite::{Azurite, Container};
+pub use self::browser::Browser;
 pub use self::certificates::{Authority, Identity};
 pub use self::cluster::{Cluster, TOKEN, blob_event};
 pub use self::database::{Database, Engine, NULL, Rows};

@@ -1,9 +1,11 @@
 //! What the protocol needs of a Destination, free of SQL.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use blobsluice_model::batch::Batch;
 use blobsluice_model::file::FileId;
-use blobsluice_model::ledger::LedgerEntry;
+use blobsluice_model::ledger::{FileStatus, LedgerEntry};
 use blobsluice_model::load::{FileQuery, Group, NewRows, Reject, TableQuery, Tally};
 use blobsluice_model::report::Journal;
 use blobsluice_model::table::{Table, TableName};
@@ -99,6 +101,7 @@ pub trait Ledger: Send {
     async fn lock_entries(&mut self, files: &[&FileId]) -> Result<Vec<LedgerEntry>>;
     async fn put_entries(&mut self, records: Vec<FileRecord<'_>>) -> Result<()>;
     async fn files(&mut self, query: &FileQuery) -> Result<Vec<(FileId, LedgerEntry)>>;
+    async fn census(&mut self) -> Result<BTreeMap<FileStatus, u64>>;
     async fn sum_of_revisions(&mut self, group: &Group) -> Result<u64>;
 
     /// This pipeline's, dropped ones included.

@@ -7,6 +7,7 @@ use blobsluice_coordinator::operate::Operation;
 use blobsluice_coordinator::{NodeView, PipelineView};
 use blobsluice_model::Fault;
 use blobsluice_model::fault::chain;
+use blobsluice_node::Token;
 use reqwest::{Certificate, Method, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -31,7 +32,7 @@ impl Client {
             );
         }
         let http = builder.build().map_err(|error| Fault::needs_person(chain(&error), "check `--tls-ca`"))?;
-        Ok(Self { http, base, bearer: dialer.access.bearer() })
+        Ok(Self { http, base, bearer: dialer.token.as_ref().map(Token::bearer) })
     }
 
     pub async fn apply(&self, name: &str, text: String) -> Result<Value, Failure> {

@@ -12,7 +12,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use blobsluice_config::{Mistake, Pipeline, Resolver};
-use blobsluice_coordinator::operate::{Check, Mended, Operation, Resync, Skip, Status, StatusQuery, Verdict};
+use blobsluice_coordinator::operate::{
+    Check, Mended, Operation, Resync, Skip, Status, StatusQuery, Verdict, Verify,
+};
 use blobsluice_model::Fault;
 use blobsluice_model::report::{Summary, counted};
 use clap::CommandFactory;
@@ -107,7 +109,7 @@ async fn dispatch(command: Command) -> Result<Report, Failure> {
         }
         Command::Verify { subject, deep } => {
             let (verdict, json): (Verdict, _) =
-                Reach::new(&subject)?.operate(Operation::Verify { deep }).await?;
+                Reach::new(&subject)?.operate(Operation::Verify(Verify { deep })).await?;
             Ok(Report::new(json, show::verdict(&verdict), verdict.differences.is_empty()))
         }
         Command::Resync { subject, table, file, since, rebuild, force } => {
@@ -169,11 +171,11 @@ async fn dispatch(command: Command) -> Result<Report, Failure> {
             let script = String::from_utf8_lossy(&script).into_owned();
             Ok(Report::new(json!({"script": script}), script, true))
         }
-        Command::Run { files, data_dir, serving, allowing } => {
-            serve::alone(&files, data_dir, serving, allowing).await
+        Command::Run { files, data_dir, serving, console, allowing } => {
+            serve::alone(&files, data_dir, serving, console, allowing).await
         }
-        Command::Coordinator { data_dir, nats, serving } => {
-            serve::coordinator(&data_dir, nats, serving).await
+        Command::Coordinator { data_dir, nats, serving, console } => {
+            serve::coordinator(&data_dir, nats, serving, console).await
         }
         Command::Scanner(member) => serve::member(member, serve::Duty::Scanner).await,
         Command::Decoder { member, loader } => serve::member(member, serve::Duty::Decoder(loader)).await,

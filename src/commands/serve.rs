@@ -11,15 +11,15 @@ use blobsluice_coordinator::{Coordinator, DataFolder, Refusal, api};
 use blobsluice_loader::keys::{MemoryKeys, RedisKeys};
 use blobsluice_model::Fault;
 use blobsluice_node::rpc::{Dialer, Loaders};
-use blobsluice_node::{Access, Identity, Readiness, Server, observe, on_signal};
+use blobsluice_node::{Access, Identity, Readiness, Server, Token, observe, on_signal};
 use blobsluice_proto::{LoaderLoad, Role};
 use secrecy::{ExposeSecret, SecretString};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::{Failure, PipelineFile, Report};
-use crate::cli::{Allowing, Member, NatsFlags, Serving, Trust};
-use crate::node::{Decoders, Loading, Node, Setup, Upstream};
+use crate::cli::{Allowing, Console, Member, NatsFlags, Serving, Trust};
+use crate::node::{Loading, Node, Setup, Upstream, Workers};
 
 pub enum Duty {
     Scanner,
@@ -38,20 +38,18 @@ pub fn node_url(text: &str, flag: &str) -> Result<Url, Failure> {
     url.ok_or_else(|| wrong(flag, "this is no URL of a node", "write http://HOST:PORT or https://HOST:PORT"))
 }
 
+/// An empty token is none.
+fn token(text: Option<&SecretString>, variable: &str) -> Result<Option<Token>, Failure> {
+    let unfit = || wrong(variable, "the token cannot stand in a header", "use ASCII without spaces");
+    let text = text.map(|text| text.expose_secret().trim()).filter(|text| !text.is_empty());
+    text.map(|text| Token::new(text).ok_or_else(unfit)).transpose()
+}
+
 pub fn dialer(trust: &Trust) -> Result<Dialer, Failure> {
-    let token =
-        trust.token.as_ref().map(|token| token.expose_secret().trim()).filter(|token| !token.is_empty());
-    if token.is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
-        return Err(wrong(
-            "BLOBSLUICE_TOKEN",
-            "the token cannot stand in a header",
-            "use ASCII without spaces",
-        ));
-    }
     let authority = trust.tls_ca.as_ref().map(std::fs::read).transpose();
     let authority =
         authority.map_err(|error| wrong("--tls-ca", format!("cannot read it: {error}"), "check its path"))?;
-    Ok(Dialer { access: Access { token: token.map(|token| Arc::new(token.into())) }, authority })
+    Ok(Dialer { token: token(trust.token.as_ref(), "BLOBSLUICE_TOKEN")?, authority })
 }
 
 fn resolver(allowing: Allowing) -> Resolver {
@@ -78,14 +76,15 @@ async fn nats(flags: NatsFlags) -> Result<Nats, Failure> {
 struct Port {
     server: Server,
     dialer: Dialer,
+    access: Access,
     stop: CancellationToken,
     serving: Serving,
 }
 
 impl Port {
-    async fn open(serving: Serving) -> Result<Self, Failure> {
+    async fn open(serving: Serving, mut console: Console) -> Result<Self, Failure> {
         let (dialer, stop) = (dialer(&serving.trust)?, on_signal().map_err(Fault::bug)?);
-        if dialer.access.token.is_none() && !serving.listen.ip().is_loopback() {
+        if dialer.token.is_none() && !serving.listen.ip().is_loopback() {
             return Err(wrong(
                 "--listen",
                 "other machines could reach this address, and there is no token",
@@ -97,7 +96,19 @@ impl Port {
             .clone()
             .zip(serving.tls_key.clone())
             .map(|(certificate, key)| Identity { certificate, key });
-        Ok(Self { server: Server::bind(serving.listen, identity).await?, dialer, stop, serving })
+        let (read_only, variable) = (console.read_only_token.as_ref(), "BLOBSLUICE_READ_ONLY_TOKEN");
+        if read_only
+            .zip(dialer.token.as_ref())
+            .is_some_and(|(text, token)| token.is(text.expose_secret().trim()))
+        {
+            return Err(wrong(variable, "it is the cluster's token, which can act", "choose another"));
+        }
+        let tokens = [dialer.token.clone(), token(read_only, variable)?];
+        let server = Server::bind(serving.listen, identity).await?;
+        console.host.extend(
+            gethostname::gethostname().into_string().ok().filter(|_| !serving.listen.ip().is_loopback()),
+        );
+        Ok(Self { access: Access::new(tokens, server.address, console.host), server, dialer, stop, serving })
     }
 
     fn url(&self) -> String {
@@ -108,17 +119,18 @@ impl Port {
         }
     }
 
-    /// `work` ends by itself after a signal. Requests are still answered while it does.
+    /// Only the `open` routes answer to any name. `work` ends by itself after a signal. Requests are still
+    /// answered while it does.
     async fn serve(
         self,
         open: Router,
-        guarded: Router,
+        own: Router,
         readiness: Readiness,
         work: impl Future<Output = ()>,
     ) -> Result<Report, Failure> {
         let (stop, closing) = (self.stop.clone(), CancellationToken::new());
         let readiness = Arc::new(move || if stop.is_cancelled() { Err("stopping") } else { readiness() });
-        let routes = observe(readiness)?.merge(open).merge(self.dialer.access.guard(guarded));
+        let routes = observe(readiness)?.merge(open).merge(self.access.for_own_site(own));
         tracing::info!("listening at {}", self.url());
         let working = async {
             work.await;
@@ -142,9 +154,14 @@ pub async fn alone(
     files: &[PathBuf],
     data_dir: Option<PathBuf>,
     serving: Serving,
-    allowing: Allowing,
+    console: Console,
+    mut allowing: Allowing,
 ) -> Result<Report, Failure> {
-    let coordinator = Arc::new(Coordinator::new(data_dir.as_deref().map(DataFolder::open).transpose()?)?);
+    let data_dir = data_dir.or_else(|| files.is_empty().then(|| "blobsluice-data".into()));
+    let folder = data_dir.as_deref().map(DataFolder::open).transpose()?;
+    // So that a pipeline from the console can have the default Destination.
+    allowing.allow_folder.extend(folder.as_ref().map(DataFolder::for_databases).transpose()?);
+    let coordinator = Arc::new(Coordinator::new(folder)?);
     let mut trusted = HashMap::new();
     for path in files {
         let PipelineFile { text, pipeline, resolver } = PipelineFile::read(path)?;
@@ -158,7 +175,7 @@ pub async fn alone(
             return Err(fault.into());
         }
     }
-    let port = Port::open(serving).await?;
+    let port = Port::open(serving, console).await?;
     let node = Node::new(Setup {
         url: port.url(),
         roles: vec![Role::Scanner, Role::Decoder, Role::Loader],
@@ -171,19 +188,26 @@ pub async fn alone(
     // The first request must find the pipelines.
     node.beat(&upstream, false).await;
     let work = node.clone().run(upstream, port.stop.clone());
-    port.serve(node.open_routes(), api::routes(coordinator, node.clone()), node.readiness(), work).await
+    let api = api::routes(coordinator, node.clone(), &port.access);
+    port.serve(node.open_routes(), api, node.readiness(), work).await
 }
 
-pub async fn coordinator(data_dir: &Path, flags: NatsFlags, serving: Serving) -> Result<Report, Failure> {
-    let port = Port::open(serving).await?;
+pub async fn coordinator(
+    data_dir: &Path,
+    flags: NatsFlags,
+    serving: Serving,
+    console: Console,
+) -> Result<Report, Failure> {
+    let port = Port::open(serving, console).await?;
     let coordinator = Arc::new(Coordinator::new(Some(DataFolder::open(data_dir)?))?);
-    let hands = Arc::new(Decoders {
+    let hands = Arc::new(Workers {
         coordinator: coordinator.clone(),
         dialer: port.dialer.clone(),
         nats: nats(flags).await?,
     });
     let (routes, work) = (
-        api::routes(coordinator.clone(), hands).merge(api::heartbeats(coordinator)),
+        api::routes(coordinator.clone(), hands, &port.access)
+            .merge(port.access.guard(api::heartbeats(coordinator))),
         port.stop.clone().cancelled_owned(),
     );
     port.serve(Router::new(), routes, Arc::new(|| Ok(())), work).await
@@ -192,7 +216,7 @@ pub async fn coordinator(data_dir: &Path, flags: NatsFlags, serving: Serving) ->
 pub async fn member(member: Member, duty: Duty) -> Result<Report, Failure> {
     node_url(&member.coordinator, "--coordinator")?;
     member.advertise.iter().try_for_each(|url| node_url(url, "--advertise").map(drop))?;
-    let port = Port::open(member.serving).await?;
+    let port = Port::open(member.serving, Console::default()).await?;
     let loaders = Arc::new(Loaders::new(port.dialer.clone()));
     let (role, loading) = match duty {
         Duty::Scanner => (Role::Scanner, Loading::Assigned(loaders)),
@@ -216,5 +240,6 @@ pub async fn member(member: Member, duty: Duty) -> Result<Report, Failure> {
     });
     let work =
         node.clone().run(Upstream::remote(member.coordinator, port.dialer.clone())?, port.stop.clone());
-    port.serve(node.open_routes(), node.guarded_routes(), node.readiness(), work).await
+    let guarded = port.access.guard(node.guarded_routes());
+    port.serve(node.open_routes(), guarded, node.readiness(), work).await
 }

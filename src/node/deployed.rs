@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use blobsluice_bus::MemoryQueue;
-use blobsluice_config::Pipeline;
+use blobsluice_config::{Mistake, Pipeline};
 use blobsluice_decoder::Worker;
 use blobsluice_loader::PipelineLoader;
 use blobsluice_model::event::{Lane, Queue};
@@ -14,7 +14,7 @@ use blobsluice_model::report::Summary;
 use blobsluice_model::wire::Wire;
 use blobsluice_model::{Fault, Result};
 use blobsluice_node::rpc::RemoteLoader;
-use blobsluice_proto::{PipelineBeat, PipelineSpec, Role};
+use blobsluice_proto::{PipelineBeat, PipelineSpec, Role, Totals};
 use blobsluice_scanner::Watcher;
 use blobsluice_scanner::trigger::Hook;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -37,6 +37,7 @@ pub struct Deployed {
     /// While it is not paused. Dropping it lets the workers finish what they have.
     working: Mutex<Option<DropGuard>>,
     faults: Arc<Faults>,
+    totals: Arc<Mutex<Totals>>,
     /// Dropping it abandons all work, which the next generation would refuse anyway.
     retired: DropGuard,
 }
@@ -69,16 +70,16 @@ impl Faults {
     }
 }
 
+/// The coordinator could read it, so the two are of different releases.
+pub fn unreadable(node: &str, mistake: &Mistake) -> Fault {
+    Fault::needs_person(format!("{node} cannot read the pipeline: {mistake}"), "upgrade that node")
+}
+
 impl Deployed {
     pub fn start(node: &Node, spec: &PipelineSpec) -> Result<Arc<Self>> {
         let setup = &node.setup;
         let pipeline = Pipeline::parse(&spec.text).map(Arc::new);
-        let pipeline = pipeline.map_err(|mistake| {
-            Fault::needs_person(
-                format!("{} cannot read the pipeline: {mistake}", setup.url),
-                "upgrade that node",
-            )
-        })?;
+        let pipeline = pipeline.map_err(|mistake| unreadable(&setup.url, &mistake))?;
         let resolver = setup
             .trusted
             .get(&spec.name)
@@ -123,6 +124,10 @@ impl Deployed {
                 last: wired.pipeline.interval.saturating_add(Duration::from_secs(10)),
                 seen: Mutex::default(),
             }),
+            totals: Arc::new(Mutex::new(Totals {
+                since: chrono::Utc::now().timestamp_micros(),
+                ..Totals::default()
+            })),
             wired,
             watching,
             queues,
@@ -145,8 +150,11 @@ impl Deployed {
         } else if working.is_none() {
             let stop = node.draining.child_token();
             for queue in self.queues.clone() {
-                let (faults, name) = (self.faults.clone(), spec.name.clone());
-                let report = Arc::new(move |summary| faults.note(&name, summary));
+                let (faults, totals, name) = (self.faults.clone(), self.totals.clone(), spec.name.clone());
+                let report = Arc::new(move |summary| {
+                    count(&mut totals.lock().unwrap_or_else(PoisonError::into_inner), &summary);
+                    faults.note(&name, summary);
+                });
                 let worker =
                     Worker { decoder: self.wired.decoder.clone(), queue, slots: node.slots.clone(), report };
                 node.workers
@@ -170,8 +178,16 @@ impl Deployed {
             throttled: self.wired.sources.is_throttled(),
             backlog: self.backlog.load(Ordering::Relaxed),
             scanned_at: watcher.map_or(0, |it| it.scanned_at()),
+            totals: Some(*self.totals.lock().unwrap_or_else(PoisonError::into_inner)),
         }
     }
+}
+
+fn count(totals: &mut Totals, event: &Summary) {
+    totals.events += 1;
+    totals.files += event.files_loaded + event.files_unchanged + event.files_failed;
+    totals.rows += event.rows_loaded;
+    totals.bytes += event.bytes_read;
 }
 
 async fn measure(pipeline: String, queues: [Arc<dyn Queue>; 2], total: Arc<AtomicU64>) {

@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::deployed::Deployed;
-pub use self::services::Decoders;
+pub use self::services::Workers;
 pub use self::upstream::Upstream;
 
 const BEAT: Duration = Duration::from_secs(1);

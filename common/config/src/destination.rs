@@ -12,7 +12,7 @@ use crate::{Mistake, Secret};
 #[serde(deny_unknown_fields, default, expecting = "a map with a `url`")]
 pub struct Destination {
     /// `postgres://USER:PASSWORD@HOST/DATABASE` or `sqlite:PATH`. The default is `sqlite:NAME.db`.
-    #[schemars(with = "Option<String>", skip_serializing)]
+    #[schemars(skip_serializing)]
     pub url: Option<Secret>,
     /// The most connections that write at once, from one process.
     pub connections: usize,

@@ -26,7 +26,7 @@ pub use filename::{ArchiveKind, Codec, FileName};
 pub use limits::Limits;
 pub use mistake::Mistake;
 pub use pipeline::{Compression, DeletedFiles, Pipeline, UpdatedFiles, json_schema};
-pub use redact::{Part, redacted};
+pub use redact::{Part, redacted, restored, shown};
 pub use route::{Route, Target};
 pub use rule::{Format, Mapping, Pattern, Rule, Symbol};
 pub use source::*;

@@ -1,5 +1,7 @@
 //! A pipeline's text without the secrets that were written out in it.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use crate::{Mistake, Pipeline, yaml};
@@ -30,16 +32,101 @@ pub enum Part {
     Destination,
 }
 
+impl Part {
+    pub const ALL: [Self; 2] = [Self::Sources, Self::Destination];
+}
+
+const PARTS: [(&str, Part); 4] = [
+    ("source", Part::Sources),
+    ("sources", Part::Sources),
+    ("triggers", Part::Sources),
+    ("destination", Part::Destination),
+];
+
+/// The keys that say where a secret is sent.
+const ADDRESS_KEYS: [&str; 7] =
+    ["account", "authority_host", "brokers", "endpoint", "host", "sts_endpoint", "storage_address"];
+
+/// As YAML, with a `${...}` in place of each secret.
+pub fn shown(text: &str) -> Result<String, Mistake> {
+    let tree: Value = yaml::read(&redacted(text, &Part::ALL)?)?;
+    serde_saphyr::to_string(&tree)
+        .map_err(|error| Mistake::new("", error.to_string(), "please report this as a bug"))
+}
+
+/// The text of `draft`, in which each reference that [`redacted`] made of a secret in `originals` is that secret again.
+pub fn restored(
+    mut draft: Value,
+    originals: impl IntoIterator<Item = impl AsRef<str>>,
+) -> Result<String, Mistake> {
+    for text in originals {
+        let (whole, hidden) =
+            (yaml::read(text.as_ref())?, yaml::read(&redacted(text.as_ref(), &Part::ALL)?)?);
+        let mut secrets = HashMap::new();
+        pair_up(&hidden, &whole, Vec::new(), &mut secrets);
+        restore(&mut draft, "", Vec::new(), &secrets)?;
+    }
+    Ok(format!("{draft:#}"))
+}
+
+/// By reference: the secret, and the addresses around it.
+type Secrets<'a> = HashMap<&'a str, (&'a Value, Vec<String>)>;
+
+fn with_addresses(mut above: Vec<String>, value: &Value) -> Vec<String> {
+    above.extend(ADDRESS_KEYS.iter().filter_map(|key| Some(format!("{key} {}", value.get(key)?))));
+    above
+}
+
+fn pair_up<'a>(hidden: &'a Value, whole: &'a Value, addresses: Vec<String>, secrets: &mut Secrets<'a>) {
+    let addresses = with_addresses(addresses, whole);
+    match hidden {
+        Value::Object(map) => {
+            map.iter().for_each(|(key, it)| pair_up(it, &whole[key], addresses.clone(), secrets))
+        }
+        Value::Array(items) => {
+            items.iter().enumerate().for_each(|(at, it)| pair_up(it, &whole[at], addresses.clone(), secrets))
+        }
+        Value::String(reference) if hidden != whole => drop(secrets.insert(reference, (whole, addresses))),
+        _ => {}
+    }
+}
+
+/// Only under a secret's key and among the same addresses, or a draft could have the secret shown or sent away.
+fn restore(
+    value: &mut Value,
+    path: &str,
+    addresses: Vec<String>,
+    secrets: &Secrets<'_>,
+) -> Result<(), Mistake> {
+    let addresses = with_addresses(addresses, value);
+    let key = path.rsplit('.').next().unwrap_or_default();
+    let is_secret = SECRET_KEYS.contains(&key) && PARTS.iter().any(|(name, _)| path.starts_with(name));
+    match value {
+        Value::Object(map) => map.iter_mut().try_for_each(|(key, it)| {
+            restore(it, format!("{path}.{key}").trim_start_matches('.'), addresses.clone(), secrets)
+        }),
+        Value::Array(items) => items
+            .iter_mut()
+            .enumerate()
+            .try_for_each(|(at, it)| restore(it, &format!("{path}[{at}]"), addresses.clone(), secrets)),
+        _ => match value.as_str().and_then(|text| secrets.get(text)).filter(|_| is_secret) {
+            Some((_, before)) if *before != addresses => Err(Mistake::new(
+                path,
+                "the address that this secret is sent to has changed",
+                "type the secret again",
+            )),
+            found => {
+                found.into_iter().for_each(|(secret, _)| *value = (*secret).clone());
+                Ok(())
+            }
+        },
+    }
+}
+
 /// As JSON, which is YAML too. Each secret in the `hidden` parts becomes a `${...}` named after its place.
 pub fn redacted(text: &str, hidden: &[Part]) -> Result<String, Mistake> {
     let mut tree: Value = yaml::read(text)?;
-    let parts = [
-        ("source", Part::Sources),
-        ("sources", Part::Sources),
-        ("triggers", Part::Sources),
-        ("destination", Part::Destination),
-    ];
-    for (name, _) in parts.into_iter().filter(|(_, part)| hidden.contains(part)) {
+    for (name, _) in PARTS.into_iter().filter(|(_, part)| hidden.contains(part)) {
         tree.get_mut(name).into_iter().for_each(|part| hide(part, name, "BLOBSLUICE_VAR"));
     }
     let redacted = format!("{tree:#}");
@@ -67,6 +154,7 @@ fn hide(value: &mut Value, key: &str, parent: &str) {
             if text
                 .strip_prefix("${")
                 .is_some_and(|rest| rest.find('}').is_some_and(|end| end + 1 == rest.len())) => {}
+        Value::String(text) if key == "url" && text.starts_with("sqlite:") => {}
         Value::Null => {}
         _ if SECRET_KEYS.contains(&key) => *value = format!("${{{place}}}").into(),
         _ => {}
@@ -76,6 +164,16 @@ fn hide(value: &mut Value, key: &str, parent: &str) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_secret_comes_back_only_to_a_secrets_key_at_its_own_address() {
+        let text = "{name: t, rules: [{}], source: {type: azure, account: a, container: c, auth: {type: access_key, key: hunter2}}}";
+        let mut draft: Value = yaml::read(&shown(text).unwrap()).unwrap();
+        draft["source"]["container"] = draft["source"]["auth"]["key"].clone();
+        assert_eq!(restored(draft.clone(), [text]).unwrap().matches("hunter2").count(), 1);
+        draft["source"]["endpoint"] = "http://127.0.0.1:1".into();
+        assert_eq!(restored(draft, [text]).unwrap_err().key, "source.auth.key");
+    }
 
     #[test]
     fn only_the_hidden_parts_lose_their_secrets() {

@@ -1,17 +1,19 @@
 //! Values with `${NAME}` and `${file:PATH}` references, and the node's rules for resolving them.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
 
 use blobsluice_model::{Fault, Result};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use serde::{Deserialize, Serialize};
 
 /// Text that may hold references, and that is safe to show as written.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(transparent)]
+#[schemars(description = "")]
 pub struct Template(String);
 
 impl Template {
@@ -27,10 +29,24 @@ impl From<&str> for Template {
 }
 
 /// A key, password or token, or a reference to one. It can be neither printed nor serialised.
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize)]
 #[serde(from = "String")]
-#[schemars(with = "String", inline)]
 pub struct Secret(SecretString);
+
+impl JsonSchema for Secret {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "Secret".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let description = "The secret, or `${NAME}` or `${file:PATH}` for a node to look up.";
+        json_schema!({"type": "string", "format": "password", "description": description})
+    }
+}
 
 impl From<String> for Secret {
     fn from(text: String) -> Self {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
 
@@ -16,6 +17,7 @@ pub type Result<T, E = Fault> = std::result::Result<T, E>;
     Hash,
     Serialize,
     Deserialize,
+    ToSchema,
     strum::Display,
     strum::EnumString,
     strum::IntoStaticStr,
@@ -34,7 +36,7 @@ pub enum Class {
 }
 
 /// Shown to users as it is, so it never holds a secret.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Fault {
     pub class: Class,
     pub cause: String,

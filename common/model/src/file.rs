@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::digest::digest;
 
@@ -9,7 +10,7 @@ use crate::digest::digest;
 pub const MEMBER_MARK: &str = "!/";
 
 /// One container, bucket or local folder of a pipeline: the unit that a scanner is given.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct Shard {
     /// The name under `sources`. Empty for a pipeline's single `source`.
     pub source: String,

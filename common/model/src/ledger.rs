@@ -1,6 +1,7 @@
 //! What the ledger knows of a file, and how the outcome of a load changes that.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::Fault;
 use crate::file::FileVersion;
@@ -17,6 +18,7 @@ use crate::file::FileVersion;
     Ord,
     Serialize,
     Deserialize,
+    ToSchema,
     strum::Display,
     strum::EnumString,
 )]

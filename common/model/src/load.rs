@@ -1,8 +1,11 @@
 //! The commit protocol, as the other roles see it. `docs/architecture.md` explains why it is safe.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::Result;
 use crate::batch::Batch;
@@ -41,6 +44,9 @@ pub trait Loader: Send + Sync {
 
     /// One page of the ledger, in the order of keys.
     async fn files(&self, query: FileQuery) -> Result<Vec<(FileId, LedgerEntry)>>;
+
+    /// How many files the ledger has in each status.
+    async fn census(&self) -> Result<BTreeMap<FileStatus, u64>>;
 
     /// How many rows each file has in the table with this id.
     async fn tally(&self, table: &str) -> Result<Vec<Tally>>;
@@ -141,11 +147,14 @@ pub struct FileQuery {
     /// Only keys past this one.
     pub after: String,
     pub limit: u32,
+    pub status: Option<FileStatus>,
+    /// Text that the path holds, in any letter case.
+    pub containing: String,
 }
 
 impl FileQuery {
     pub fn of(group: Group) -> Self {
-        Self { group, after: String::new(), limit: 5000 }
+        Self { group, after: String::new(), limit: 5000, status: None, containing: String::new() }
     }
 }
 
@@ -234,7 +243,7 @@ pub struct Rejects {
     pub rows: Vec<Reject>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Reject {
     pub line: u64,
     /// Free of NUL.

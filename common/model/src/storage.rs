@@ -27,6 +27,12 @@ pub trait Storage: Send + Sync {
     /// all the same, and [`Self::open`] then fails that file alone.
     fn list(&self, shard: &Shard, scope: &Scope) -> BoxStream<'_, Result<Vec<Listed>>>;
 
+    /// The first names that lie right in `folder`, as whole paths. A subfolder's ends in `/`.
+    async fn browse(&self, shard: &Shard, folder: &str) -> Result<Vec<String>>;
+
+    /// The public half of the key of the named source's SSH tunnel.
+    fn public_key(&self, source: &str) -> Result<String>;
+
     /// Reads the object's current version with up to `head` of its first bytes. `None` if the object is gone;
     /// a missing container or folder is a fault, never `None`.
     async fn open(&self, shard: &Shard, object: &ObjectName, head: u64) -> Result<Option<Opened>>;

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::digest::digest;
 use crate::names::{normalise, normalise_part, shortened, suffixed};
@@ -125,7 +126,7 @@ pub struct Table {
     pub columns: Vec<Column>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Column {
     pub name: String,
     /// The field that the column was made for, as its file spelled it.

@@ -1,6 +1,7 @@
 //! Column types, and the type that a mixture of two gets.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 #[derive(
     Clone,
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
     Hash,
     Serialize,
     Deserialize,
+    ToSchema,
     strum::Display,
     strum::EnumString,
     strum::VariantArray,

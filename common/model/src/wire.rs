@@ -65,6 +65,7 @@ macro_rules! scalars {
 }
 
 scalars!(bool, u32, u64, String, Option<String>, Option<u64>; Class, ColumnType, Demand, FileStatus);
+wire!(Option<FileStatus> => Option<String>, |own| own.map(Wire::pack), |sent| sent.map(Wire::unpack).transpose()?);
 wire!(usize => u64, |own| own as u64, |sent| sent as usize);
 wire!(DateTime<Utc> => i64, |own| own.timestamp_micros(), |sent| Self::from_timestamp_micros(sent).ok_or_else(unknown)?);
 
@@ -108,7 +109,7 @@ alike! {
     Plan => Plan { settings, tables, files, guard }
     Reject => Reject { line, reason, raw }
     Rejects => Rejects { file, member, rows }
-    FileQuery => FileQuery { group, after, limit }
+    FileQuery => FileQuery { group, after, limit, status, containing }
     Tally => Tally { file, row_version, rows }
     Happening => Happening { at, text }
     RejectReport => RejectReport { file, row }

@@ -8,7 +8,7 @@ mod server;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-pub use self::access::Access;
+pub use self::access::{Access, Right, Token};
 pub use self::observe::{Readiness, observe};
 pub use self::server::{Identity, Server};
 

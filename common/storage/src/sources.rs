@@ -12,6 +12,7 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
 use crate::azure::Azure;
+use crate::http::tunnel::private_key;
 use crate::local::Folder;
 use crate::s3::S3;
 use crate::store::{Names, Pages, Place, Store};
@@ -89,6 +90,26 @@ impl Storage for Sources {
             })
         });
         listing.try_flatten_stream().try_filter(|page| std::future::ready(!page.is_empty())).boxed()
+    }
+
+    async fn browse(&self, shard: &Shard, folder: &str) -> Result<Vec<String>> {
+        self.store(&shard.source).await?.1.browse(&shard.container, folder).await
+    }
+
+    fn public_key(&self, source: &str) -> Result<String> {
+        let place = Place::of(source);
+        let azure = self
+            .pipeline
+            .sources
+            .get(source)
+            .and_then(|it| if let Source::Azure(azure) = it { Some(azure) } else { None });
+        let Some(ssh) = azure.and_then(|azure| azure.ssh.as_ref()) else {
+            return Err(Fault::needs_person(
+                "the source has no tunnel",
+                format!("set `{}`", place.key("ssh")),
+            ));
+        };
+        private_key(ssh, &place, &self.resolver)?.public_key().to_openssh().map_err(Fault::bug)
     }
 
     async fn open(&self, shard: &Shard, object: &ObjectName, head: u64) -> Result<Option<Opened>> {

@@ -7,6 +7,9 @@ use blobsluice_model::storage::{Inbox, Listed, Opened, Origin, Scope};
 use blobsluice_model::{Fault, Result};
 use futures::stream::BoxStream;
 
+/// How far into a folder a picker looks.
+pub const BROWSED_PAGES: usize = 5;
+
 pub type Pages<'a> = BoxStream<'a, Result<Vec<Listed>>>;
 
 /// One source with its references resolved. `container` is as in a shard: empty if the source names just one.
@@ -17,6 +20,8 @@ pub trait Store: Send + Sync {
     }
 
     fn list(&self, container: &str, names: Names) -> Pages<'_>;
+
+    async fn browse(&self, container: &str, folder: &str) -> Result<Vec<String>>;
 
     async fn open(&self, container: &str, object: &ObjectName, head: u64) -> Result<Option<Opened>>;
 

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use blobsluice_model::load::TableQuery;
 use blobsluice_model::report::{FileFailure, Preview};
-use blobsluice_model::{Class, Fault};
+use blobsluice_model::{Class, Fault, Result};
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Operator, Taken};
 
@@ -14,7 +15,7 @@ const MOST_LISTED: usize = 200_000;
 const MOST_NAMED: usize = 10;
 const PREVIEWS: usize = 3;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Check {
     pub rules: Vec<RuleCheck>,
     /// The listing was stopped early, so the counts are only of its start.
@@ -23,7 +24,7 @@ pub struct Check {
     pub errors: Vec<Fault>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct RuleCheck {
     pub folder: String,
     pub format: String,
@@ -37,13 +38,22 @@ pub struct RuleCheck {
 
 impl Operator {
     pub(super) async fn check(&self) -> Check {
+        let (mut check, destination) = tokio::join!(self.check_storage(), self.reach_destination());
+        check.errors.extend(destination.err());
+        check
+    }
+
+    pub(super) async fn reach_destination(&self) -> Result<()> {
+        self.loader.tables(TableQuery::Ids(Vec::new())).await.map(drop)
+    }
+
+    pub(super) async fn check_storage(&self) -> Check {
         let rules = self.pipeline.rules().iter().map(|rule| RuleCheck {
             folder: rule.folder.clone(),
             format: rule.format.to_string(),
             ..RuleCheck::default()
         });
         let mut check = Check { rules: rules.collect(), ..Check::default() };
-        check.errors.extend(self.loader.tables(TableQuery::Ids(Vec::new())).await.err());
         let (mut listing, mut listed, mut samples) = (self.listing(), 0, Vec::new());
         while let Some(page) = listing.next().await {
             for taken in page.map_err(|fault| check.errors.push(fault)).unwrap_or_default() {

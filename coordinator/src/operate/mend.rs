@@ -12,6 +12,7 @@ use blobsluice_model::{Class, Fault, Result};
 use chrono::{DateTime, Utc};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Operator;
 
@@ -19,7 +20,7 @@ use super::Operator;
 const REBUILD_ATTEMPTS: usize = 5;
 
 /// With nothing set, every file.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Resync {
     pub table: Option<String>,
@@ -29,14 +30,14 @@ pub struct Resync {
     pub force: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Skip {
     pub file: Option<String>,
     pub before: Option<DateTime<Utc>>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Mended {
     /// Queued, or skipped.
     pub files_marked: u64,

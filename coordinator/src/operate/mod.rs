@@ -1,8 +1,10 @@
-//! `check`, `status`, `verify`, `resync` and `skip`. Their options and reports are also the API's JSON.
+//! What the commands and the console ask of a pipeline. The options and reports are also the API's JSON.
 
 mod check;
+mod ledger;
 mod mend;
 mod status;
+mod trial;
 mod verify;
 
 use std::sync::Arc;
@@ -18,19 +20,22 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
 pub use self::check::{Check, RuleCheck};
+pub use self::ledger::{FilePage, FilesQuery, JournalQuery, TableShape, TablesQuery};
 pub use self::mend::{Mended, Resync, Skip};
 pub use self::status::{FileState, Status, StatusQuery, TableState};
-pub use self::verify::Verdict;
+pub use self::trial::{Listing, Place, PublicKey, Trial};
+pub use self::verify::{Verdict, Verify};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Operation {
     Check {},
     Status(StatusQuery),
-    Verify {
-        #[serde(default)]
-        deep: bool,
-    },
+    Counts {},
+    Files(FilesQuery),
+    Tables(TablesQuery),
+    Journal(JournalQuery),
+    Verify(Verify),
     Resync(Resync),
     Skip(Skip),
 }
@@ -62,7 +67,11 @@ impl Operator {
         match operation {
             Operation::Check {} => serde_json::to_value(self.check().await),
             Operation::Status(query) => serde_json::to_value(self.status(query).await?),
-            Operation::Verify { deep } => serde_json::to_value(self.verify(deep).await?),
+            Operation::Counts {} => serde_json::to_value(self.loader.census().await?),
+            Operation::Files(query) => serde_json::to_value(self.files(query).await?),
+            Operation::Tables(query) => serde_json::to_value(self.tables(query).await?),
+            Operation::Journal(query) => serde_json::to_value(self.journal(query).await?),
+            Operation::Verify(Verify { deep }) => serde_json::to_value(self.verify(deep).await?),
             Operation::Resync(resync) => serde_json::to_value(self.resync(resync).await?),
             Operation::Skip(skip) => serde_json::to_value(self.skip(skip).await?),
         }

@@ -12,12 +12,14 @@ use blobsluice_model::{Fault, Result};
 use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use super::Operator;
 use crate::PipelineView;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct StatusQuery {
     /// The most files, rejected rows and lines of history.
     pub limit: u32,
@@ -33,7 +35,7 @@ impl Default for StatusQuery {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Status {
     /// Only from a coordinator or `run`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -48,7 +50,7 @@ pub struct Status {
     pub errors: Vec<Fault>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct TableState {
     pub table: String,
     /// The most pressing state among its files.
@@ -59,7 +61,7 @@ pub struct TableState {
     pub columns: Vec<Column>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct FileState {
     pub file: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -68,8 +70,27 @@ pub struct FileState {
     pub modified_at: DateTime<Utc>,
     pub rows_loaded: u64,
     pub rows_rejected: u64,
+    /// The fault as one line.
     pub error: Option<String>,
+    pub fault: Option<Fault>,
     pub warnings: Vec<String>,
+}
+
+impl FileState {
+    pub(super) fn of(file: FileId, entry: LedgerEntry) -> Self {
+        let fault = entry.failure.filter(|_| entry.status <= FileStatus::Held);
+        Self {
+            file: file.path,
+            version_id: file.version_id,
+            state: entry.status,
+            modified_at: entry.version.modified_at,
+            rows_loaded: entry.contents.rows_loaded(),
+            rows_rejected: entry.contents.rows_rejected,
+            error: fault.as_ref().map(Fault::to_string),
+            fault,
+            warnings: entry.contents.warnings,
+        }
+    }
 }
 
 struct Survey<'a> {
@@ -133,9 +154,9 @@ impl Operator {
 
 impl Survey<'_> {
     /// `now` is the file's state and time in storage, if the ledger is behind.
-    fn add(&mut self, file: FileId, entry: LedgerEntry, now: Option<(FileStatus, DateTime<Utc>)>) {
-        let (state, modified_at) = now.unwrap_or((entry.status, entry.version.modified_at));
-        let LedgerEntry { contents, failure, .. } = entry;
+    fn add(&mut self, file: FileId, mut entry: LedgerEntry, now: Option<(FileStatus, DateTime<Utc>)>) {
+        (entry.status, entry.version.modified_at) = now.unwrap_or((entry.status, entry.version.modified_at));
+        let (state, contents) = (entry.status, &entry.contents);
         *self.status.file_counts.entry(state).or_default() += 1;
         self.status.rows_rejected += contents.rows_rejected;
 
@@ -160,16 +181,7 @@ impl Survey<'_> {
         if self.query.state.is_none_or(|it| it == state)
             && self.query.file.as_ref().is_none_or(|it| *it == file.path)
         {
-            self.status.files.push(FileState {
-                file: file.path,
-                version_id: file.version_id,
-                state,
-                modified_at,
-                rows_loaded: contents.rows_loaded(),
-                rows_rejected: contents.rows_rejected,
-                error: failure.filter(|_| state <= FileStatus::Held).map(|fault| fault.to_string()),
-                warnings: contents.warnings,
-            });
+            self.status.files.push(FileState::of(file, entry));
         }
         if self.status.files.len() > 2 * self.query.limit as usize + 1000 {
             self.trim();

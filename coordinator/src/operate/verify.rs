@@ -11,10 +11,18 @@ use blobsluice_model::report::{Difference, counted};
 use blobsluice_model::table::Table;
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Operator;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Verify {
+    /// Read the files again, and compare every value.
+    pub deep: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Verdict {
     pub files: u64,
     pub tables: u64,

@@ -5,6 +5,7 @@ mod prepare;
 mod removal;
 mod reshape;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -191,6 +192,11 @@ impl Loader for PipelineLoader {
     async fn files(&self, query: FileQuery) -> Result<Vec<(FileId, LedgerEntry)>> {
         let Some(mut ledger) = self.reader().await? else { return Ok(Vec::new()) };
         ledger.files(&query).await
+    }
+
+    async fn census(&self) -> Result<BTreeMap<FileStatus, u64>> {
+        let Some(mut ledger) = self.reader().await? else { return Ok(BTreeMap::new()) };
+        ledger.census().await
     }
 
     async fn tally(&self, table: &str) -> Result<Vec<Tally>> {

@@ -1,10 +1,10 @@
 //! The ledger's tables. `docs/destinations.md` describes them, and a change to them needs a new format version.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use async_trait::async_trait;
 use blobsluice_model::file::{FileId, FileVersion};
-use blobsluice_model::ledger::LedgerEntry;
+use blobsluice_model::ledger::{FileStatus, LedgerEntry};
 use blobsluice_model::load::{FileQuery, Group, Reject, TableQuery, Tally};
 use blobsluice_model::report::{Happening, Journal, RejectReport};
 use blobsluice_model::table::TableName;
@@ -229,6 +229,15 @@ impl Ledger for SqlSession {
 
     async fn files(&mut self, query: &FileQuery) -> Result<Vec<(FileId, LedgerEntry)>> {
         let (members, mut parameters) = self.members(&self.pipeline, &query.group);
+        let mut members = members.to_owned();
+        if let Some(status) = query.status {
+            members += &format!(" and status = '{status}'");
+        }
+        if !query.containing.is_empty() {
+            let literal = query.containing.replace('!', "!!").replace('%', "!%").replace('_', "!_");
+            parameters.push(format!("%{}%", literal.replace('\0', "")).into());
+            members += &format!(" and lower(path) like lower(${}) escape '!'", parameters.len());
+        }
         parameters.push(query.after.as_str().into());
         let (files, after, limit) = (self.ledger("files"), parameters.len(), query.limit);
         let sql = format!(
@@ -237,6 +246,15 @@ impl Ledger for SqlSession {
         let rows = self.connection.query(&sql, &parameters).await?.into_iter();
         rows.map(|mut row| Ok((FileId { path: row.text(), version_id: row.text() }, entry(&mut row)?)))
             .collect()
+    }
+
+    async fn census(&mut self) -> Result<BTreeMap<FileStatus, u64>> {
+        let sql = format!(
+            "select status, count(*) from {} where pipeline = $1 and revision > 0 group by status",
+            self.ledger("files")
+        );
+        let rows = self.connection.query(&sql, &[self.own()]).await?.into_iter();
+        rows.map(|mut row| Ok((row.text().parse().map_err(unreadable)?, row.number()))).collect()
     }
 
     async fn sum_of_revisions(&mut self, group: &Group) -> Result<u64> {

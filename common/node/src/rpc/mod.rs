@@ -19,7 +19,7 @@ use tonic::{Code, Request, Status};
 
 pub use self::remote::{Loaders, RemoteLoader};
 pub use self::service::{LoaderService, Pipelines};
-use crate::Access;
+use crate::Token;
 
 /// A batch holds at least one record, and a record may take 256 MiB.
 pub const LARGEST_MESSAGE: usize = 1 << 30;
@@ -46,7 +46,7 @@ where
 /// How this node calls others.
 #[derive(Clone, Debug, Default)]
 pub struct Dialer {
-    pub access: Access,
+    pub token: Option<Token>,
     /// In PEM. Without it, the system's authorities are trusted.
     pub authority: Option<Vec<u8>>,
 }
@@ -77,7 +77,7 @@ impl Dialer {
     pub fn request<T>(&self, message: T) -> Request<T> {
         let mut request = Request::new(message);
         if let Some(mut bearer) =
-            self.access.bearer().and_then(|it| it.parse::<tonic::metadata::AsciiMetadataValue>().ok())
+            self.token.as_ref().and_then(|it| it.bearer().parse::<tonic::metadata::AsciiMetadataValue>().ok())
         {
             bearer.set_sensitive(true);
             request.metadata_mut().insert("authorization", bearer);

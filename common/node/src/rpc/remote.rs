@@ -1,12 +1,13 @@
 //! A loader on another node: whichever is the least busy.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use blobsluice_model::file::FileId;
-use blobsluice_model::ledger::LedgerEntry;
+use blobsluice_model::ledger::{FileStatus, LedgerEntry};
 use blobsluice_model::load::*;
 use blobsluice_model::report::Journal;
 use blobsluice_model::table::{Needs, Table};
@@ -179,6 +180,11 @@ impl Loader for RemoteLoader {
 
     async fn files(&self, query: FileQuery) -> Result<Vec<(FileId, LedgerEntry)>> {
         Wire::unpack(call!(self.files(Wire::<proto::FileQuery>::pack(query)))?.files)
+    }
+
+    async fn census(&self) -> Result<BTreeMap<FileStatus, u64>> {
+        let counts = call!(self.census(Nothing {}))?.files.into_iter();
+        counts.map(|(status, count)| Ok((Wire::unpack(status)?, count))).collect()
     }
 
     async fn tally(&self, table: &str) -> Result<Vec<Tally>> {

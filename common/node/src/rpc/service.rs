@@ -125,6 +125,14 @@ impl loader_server::Loader for LoaderService {
         .await
     }
 
+    async fn census(&self, request: Request<Nothing>) -> Answer<proto::CensusReply> {
+        self.answer(request, |loader, _| async move {
+            let counts = loader.census().await?.into_iter();
+            Ok(proto::CensusReply { files: counts.map(|(status, count)| (status.pack(), count)).collect() })
+        })
+        .await
+    }
+
     async fn tally(&self, request: Request<proto::TableId>) -> Answer<proto::Tallies> {
         self.answer(request, |loader, table| async move {
             Ok(proto::Tallies { tallies: loader.tally(&table.id).await?.pack() })

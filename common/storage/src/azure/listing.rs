@@ -15,6 +15,7 @@ use crate::http::xml::{self, Element};
 #[derive(Default)]
 pub struct Page {
     pub blobs: Vec<Blob>,
+    pub folders: Vec<String>,
     pub containers: Vec<String>,
     pub next_marker: String,
 }
@@ -42,6 +43,7 @@ impl Page {
         xml::walk(body, "EnumerationResults", |element| match element.path {
             "/NextMarker" => page.next_marker = element.text.to_owned(),
             "/Containers/Container/Name" => page.containers.push(element.text.to_owned()),
+            "/Blobs/BlobPrefix/Name" => page.folders.push(name_in(&element)),
             "/Blobs/Blob" => page.blobs.extend(std::mem::take(&mut draft).finish(include)),
             path => path
                 .strip_prefix("/Blobs/Blob/")
@@ -52,13 +54,14 @@ impl Page {
     }
 }
 
+fn name_in(&Element { text, is_encoded, .. }: &Element<'_>) -> String {
+    if is_encoded { percent_decode_str(text).decode_utf8_lossy().into_owned() } else { text.to_owned() }
+}
+
 impl Draft {
-    fn add(&mut self, path: &str, &Element { text, is_encoded, .. }: &Element<'_>, include: &[Include]) {
+    fn add(&mut self, path: &str, element @ &Element { text, .. }: &Element<'_>, include: &[Include]) {
         match path {
-            "Name" if is_encoded => {
-                self.object.name = percent_decode_str(text).decode_utf8_lossy().into_owned()
-            }
-            "Name" => self.object.name = text.to_owned(),
+            "Name" => self.object.name = name_in(element),
             // The id is the query that names it. A snapshot also bears the version that it was taken of.
             "Snapshot" if !text.is_empty() => self.object.version_id = format!("snapshot={text}"),
             "VersionId"

@@ -17,12 +17,12 @@ use blobsluice_model::{Fault, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use self::account::Account;
-use self::listing::{Blob, Page};
+use self::listing::Page;
 use self::refusal::Need;
 use crate::http::object::{self, Service};
 use crate::http::tunnel::Tunnel;
 use crate::http::{Call, Http, Reply, base_of, url_of};
-use crate::store::{Names, Pages, Place, Store};
+use crate::store::{BROWSED_PAGES, Names, Pages, Place, Store};
 
 #[derive(Clone)]
 pub struct Azure(Arc<Shared>);
@@ -88,7 +88,7 @@ impl Shared {
         stream::try_unfold(Some(String::new()), next).boxed()
     }
 
-    fn blobs(&self, container: &str, names: Names) -> stream::BoxStream<'_, Result<Vec<Blob>>> {
+    fn blobs(&self, container: &str, names: Names) -> stream::BoxStream<'_, Result<Page>> {
         // Metadata always, since only it tells a folder's marker from an empty file.
         let more =
             self.source.include.iter().filter(|it| **it != Include::Metadata).map(|it| format!(",{it}"));
@@ -98,13 +98,13 @@ impl Shared {
             ("delimiter", if names.nested { "" } else { "/" }.to_owned()),
             ("include", "metadata".to_owned() + &more.collect::<String>()),
         ];
-        self.pages(self.container_url(container), query, Need::List).map_ok(|page| page.blobs).boxed()
+        self.pages(self.container_url(container), query, Need::List)
     }
 
     /// From a listing, because headers lose the case of metadata's names, and a scan must see the same labels.
     async fn label(&self, container: &str, object: &ObjectName, opened: &mut Opened) -> Result<()> {
         let mut pages = self.blobs(container, Names { prefix: object.name.clone(), nested: false });
-        while let Some(page) = pages.try_next().await? {
+        while let Some(Page { blobs: page, .. }) = pages.try_next().await? {
             let is_past = page.last().is_some_and(|last| last.listed.object.name != object.name);
             match page.into_iter().find(|blob| blob.listed.object == *object) {
                 Some(blob) if blob.listed.version.etag == opened.version.etag || blob.appends => {
@@ -151,8 +151,16 @@ impl Store for Azure {
     fn list(&self, container: &str, names: Names) -> Pages<'_> {
         self.0
             .blobs(container, names)
-            .map_ok(|blobs| blobs.into_iter().map(|blob| blob.listed).collect())
+            .map_ok(|page| page.blobs.into_iter().map(|blob| blob.listed).collect())
             .boxed()
+    }
+
+    async fn browse(&self, container: &str, folder: &str) -> Result<Vec<String>> {
+        let names = |page: Page| {
+            Vec::from_iter(page.blobs.into_iter().map(|blob| blob.listed.object.name).chain(page.folders))
+        };
+        let pages = self.0.blobs(container, Names { prefix: folder.to_owned(), nested: false });
+        pages.take(BROWSED_PAGES).map_ok(names).try_concat().await
     }
 
     async fn open(&self, container: &str, object: &ObjectName, head: u64) -> Result<Option<Opened>> {

@@ -37,24 +37,24 @@ struct Route {
     fault: Mutex<Option<Fault>>,
 }
 
+pub fn private_key(ssh: &Ssh, place: &Place, resolver: &Resolver) -> Result<PrivateKey> {
+    let key = resolver.secret_content(&ssh.private_key, &place.key("ssh.private_key"))?;
+    let passphrase =
+        ssh.passphrase.as_ref().map(|it| resolver.secret(it, &place.key("ssh.passphrase"))).transpose()?;
+    let key = decode_secret_key(
+        &String::from_utf8_lossy(key.expose_secret()),
+        passphrase.as_ref().map(ExposeSecret::expose_secret),
+    );
+    key.map_err(|error| {
+        let remedy = format!("check `{}` and its `passphrase`", place.key("ssh.private_key"));
+        Fault::needs_person(format!("cannot use the SSH key: {error}"), remedy)
+    })
+}
+
 impl Tunnel {
     /// It connects when it is first used, and again whenever the connection has dropped.
     pub fn new(ssh: &Ssh, endpoint: &Url, place: &Place, resolver: &Resolver) -> Result<Self> {
         let text = |template, key| resolver.text(template, &place.key(key));
-        let key = resolver.secret_content(&ssh.private_key, &place.key("ssh.private_key"))?;
-        let passphrase = ssh
-            .passphrase
-            .as_ref()
-            .map(|it| resolver.secret(it, &place.key("ssh.passphrase")))
-            .transpose()?;
-        let key = decode_secret_key(
-            &String::from_utf8_lossy(key.expose_secret()),
-            passphrase.as_ref().map(ExposeSecret::expose_secret),
-        );
-        let key = key.map_err(|error| {
-            let remedy = format!("check `{}` and its `passphrase`", place.key("ssh.private_key"));
-            Fault::needs_person(format!("cannot use the SSH key: {error}"), remedy)
-        })?;
         let address = ssh.storage_address.as_ref().map(|it| text(it, "ssh.storage_address")).transpose()?;
         let address = address.as_deref().or(endpoint.host_str()).unwrap_or_default();
         let with_port = address.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
@@ -63,7 +63,7 @@ impl Tunnel {
             place: place.clone(),
             server: (text(&ssh.host, "ssh.host")?, ssh.port.unwrap_or(22)),
             user: text(&ssh.user, "ssh.user")?,
-            key: Arc::new(key),
+            key: Arc::new(private_key(ssh, place, resolver)?),
             host_key: text(&ssh.host_key, "ssh.host_key")?,
             storage: (host.trim_matches(['[', ']']).to_owned(), port),
             session: Default::default(),

@@ -21,7 +21,7 @@ use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
 
 use self::walk::Walk;
-use crate::store::{Names, Pages, Place, Store};
+use crate::store::{BROWSED_PAGES, Names, Pages, Place, Store};
 
 #[derive(Clone)]
 pub struct Folder {
@@ -87,6 +87,30 @@ impl Store for Folder {
             blocking(move || Ok(walk.next_page()?.map(|page| (page, walk))))
         })
         .boxed()
+    }
+
+    async fn browse(&self, _container: &str, folder: &str) -> Result<Vec<String>> {
+        let (source, folder) = (self.clone(), folder.to_owned());
+        blocking(move || {
+            source.check_root()?;
+            let is_inside = folder.is_empty() || folder.strip_suffix('/').is_some_and(name::stays_inside);
+            let entries = is_inside.then(|| fs::read_dir(source.root.join(&folder)).ok()).flatten();
+            let named = |entry: fs::DirEntry| {
+                format!(
+                    "{folder}{}{}",
+                    name::shown(&entry.file_name()),
+                    if entry.path().is_dir() { "/" } else { "" }
+                )
+            };
+            Ok(entries
+                .into_iter()
+                .flatten()
+                .flatten()
+                .take(BROWSED_PAGES * walk::PAGE_FILES)
+                .map(named)
+                .collect())
+        })
+        .await
     }
 
     async fn open(&self, _container: &str, object: &ObjectName, head: u64) -> Result<Option<Opened>> {

@@ -13,7 +13,7 @@ use super::{Folder, is_absent, name, stamp};
 use crate::store::Names;
 
 /// As many as a page from Azure holds.
-const PAGE_FILES: usize = 5000;
+pub const PAGE_FILES: usize = 5000;
 
 pub struct Walk {
     folder: Folder,

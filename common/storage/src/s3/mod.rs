@@ -10,12 +10,12 @@ use blobsluice_config::{Resolver, S3Source, Transfer, Trigger};
 use blobsluice_model::file::{FileVersion, ObjectName};
 use blobsluice_model::storage::{Inbox, Listed, Opened, Origin};
 use blobsluice_model::{Fault, Result};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use self::credentials::{Credentials, Signature};
 use crate::http::object::{self, Service, unquoted};
 use crate::http::{Call, Http, Reply, base_of, parse_url, plain_name, url_of, xml};
-use crate::store::{Names, Pages, Place, Store};
+use crate::store::{BROWSED_PAGES, Names, Pages, Place, Store};
 
 #[derive(Clone)]
 pub struct S3(Arc<Shared>);
@@ -97,6 +97,15 @@ impl Shared {
         }
     }
 
+    fn pages(&self, names: Names) -> Pages<'_> {
+        let next = async |(names, token): (Names, Option<String>)| {
+            let Some(token) = token else { return Ok(None) };
+            self.page(&names, &token).await.map(|(page, next)| Some((page, (names, next))))
+        };
+        stream::try_unfold((names, Some(String::new())), next).boxed()
+    }
+
+    /// Its folders too, whose names end in `/`.
     async fn page(&self, names: &Names, token: &str) -> Result<(Vec<Listed>, Option<String>)> {
         let delimiter = if names.nested { "" } else { "/" };
         let query = [
@@ -113,11 +122,11 @@ impl Shared {
         let (mut page, mut name, mut version) = (Vec::new(), String::new(), FileVersion::default());
         let (mut next, mut is_truncated, mut is_encoded) = (None, false, false);
         xml::walk(&reply.body, "ListBucketResult", |xml::Element { path, text, .. }| match path {
-            "/Contents/Key" => name = text.to_owned(),
+            "/Contents/Key" | "/CommonPrefixes/Prefix" => name = text.to_owned(),
             "/Contents/ETag" => version.etag = unquoted(text),
             "/Contents/LastModified" => version.modified_at = text.parse().unwrap_or_default(),
             "/Contents/Size" => version.size = text.parse().unwrap_or_default(),
-            "/Contents" => page.push(Listed {
+            "/Contents" | "/CommonPrefixes" => page.push(Listed {
                 object: ObjectName::current(std::mem::take(&mut name)),
                 version: std::mem::take(&mut version),
             }),
@@ -129,7 +138,6 @@ impl Shared {
         for listed in page.iter_mut().filter(|_| is_encoded) {
             listed.object.name = blobsluice_model::names::form_decoded(&listed.object.name);
         }
-        page.retain(|listed| !listed.object.name.ends_with('/'));
         match next.filter(|next| !next.is_empty() && next != token) {
             None if is_truncated => Err(Fault::passing("the listing does not move on")),
             next => Ok((page, next.filter(|_| is_truncated))),
@@ -150,11 +158,15 @@ impl Service for Shared {
 #[async_trait]
 impl Store for S3 {
     fn list(&self, _container: &str, names: Names) -> Pages<'_> {
-        let next = async |(names, token): (Names, Option<String>)| {
-            let Some(token) = token else { return Ok(None) };
-            self.0.page(&names, &token).await.map(|(page, next)| Some((page, (names, next))))
-        };
-        stream::try_unfold((names, Some(String::new())), next).boxed()
+        let files =
+            |page: Vec<Listed>| page.into_iter().filter(|it| !it.object.name.ends_with('/')).collect();
+        self.0.pages(names).map_ok(files).boxed()
+    }
+
+    async fn browse(&self, _container: &str, folder: &str) -> Result<Vec<String>> {
+        let pages = self.0.pages(Names { prefix: folder.to_owned(), nested: false });
+        let listed = pages.take(BROWSED_PAGES).try_concat().await?;
+        Ok(listed.into_iter().map(|it| it.object.name).filter(|name| name != folder).collect())
     }
 
     async fn open(&self, _container: &str, object: &ObjectName, head: u64) -> Result<Option<Opened>> {

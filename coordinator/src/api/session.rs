@@ -1,0 +1,56 @@
+//! Signing a browser in and out.
+
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::IntoResponse;
+use axum::{Extension, Json};
+use blobsluice_node::Right;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::{Routes, Shared};
+use crate::Refusal;
+
+pub fn guarded() -> Routes {
+    Routes::new().routes(routes!(session))
+}
+
+pub fn open() -> Routes {
+    Routes::new().routes(routes!(sign_in, sign_out))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Session {
+    /// False for the read-only token.
+    may_act: bool,
+    needs_token: bool,
+}
+
+#[derive(Deserialize, ToSchema)]
+struct SignIn {
+    token: String,
+}
+
+/// What the caller may do.
+#[utoipa::path(get, path = "/session", responses((status = OK, body = Session)))]
+async fn session(State(api): Shared, Extension(right): Extension<Right>) -> Json<Session> {
+    Json(Session { may_act: right == Right::Act, needs_token: api.access.token.is_some() })
+}
+
+/// Trades a token for a cookie, which lasts twelve hours or until the node stops.
+#[utoipa::path(post, path = "/session", security(()), request_body = SignIn, responses((status = NO_CONTENT)))]
+async fn sign_in(
+    State(api): Shared,
+    headers: HeaderMap,
+    Json(body): Json<SignIn>,
+) -> Result<impl IntoResponse, Refusal> {
+    let cookie = api.access.open_session(body.token.trim(), &headers).map_err(Refusal::Fault)?;
+    Ok((StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie.ok_or(Refusal::WrongToken)?)]))
+}
+
+/// Ends the session.
+#[utoipa::path(delete, path = "/session", security(()), responses((status = NO_CONTENT)))]
+async fn sign_out(State(api): Shared, headers: HeaderMap) -> impl IntoResponse {
+    (StatusCode::NO_CONTENT, [(header::SET_COOKIE, api.access.close_session(&headers))])
+}

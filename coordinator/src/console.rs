@@ -1,0 +1,41 @@
+//! Serves the files in `console/`, which are built into the binary.
+
+use axum::http::header;
+use axum::response::Response;
+use axum::routing::get;
+use axum::{Router, middleware};
+
+/// With no inline code and no string that becomes markup, a file's name or a cell has no way to run.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+macro_rules! files {
+    ($($kind:literal: $($name:literal)*;)*) => {
+        [$($((concat!("/console/", $name), $kind, include_str!(concat!("../console/", $name))),)*)*]
+    };
+}
+
+/// Adds the console to `api`, and its headers to both.
+pub fn around(api: Router) -> Router {
+    let files = files! {
+        "text/css": "style.css";
+        "image/svg+xml": "icon.svg";
+        "text/javascript": "actions.js" "api.js" "chart.js" "dom.js" "editor.js" "fields.js" "files.js" "format.js"
+            "helpers.js" "lists.js" "main.js" "pipeline.js" "preview.js" "schema.js" "steps.js" "tables.js" "widgets.js";
+    };
+    let page = ("/", "text/html", include_str!("../console/index.html"));
+    let routes = files.into_iter().chain([page]).fold(api, |routes, (path, kind, content)| {
+        let headers = [
+            (header::CONTENT_TYPE, format!("{kind}; charset=utf-8")),
+            (header::CACHE_CONTROL, "no-cache".to_owned()),
+        ];
+        routes.route(path, get((headers, content)))
+    });
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+    ];
+    routes
+        .layer(middleware::map_response(move |reply: Response| std::future::ready((headers.clone(), reply))))
+}

@@ -1,0 +1,184 @@
+//! The console, in a real browser.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::harness::{
+    Azurite, Browser, Cluster, Pipeline, Process, TOKEN, blobsluice, free_port, run_in, wait_for,
+};
+
+const MARKUP: &str = "<img src=x onerror=alert(1)>.csv";
+
+/// `run` with no pipeline file, in the pipeline's folder.
+fn run_empty(p: &Pipeline, port: u16) -> Process {
+    let mut command = blobsluice();
+    command.args(["run", "--listen", &format!("127.0.0.1:{port}"), "--allow-folder"]).arg(p.home());
+    command
+        .current_dir(p.home())
+        .env("BLOBSLUICE_TOKEN", TOKEN)
+        .env("BLOBSLUICE_READ_ONLY_TOKEN", "only-looks");
+    Process::serve(&mut command, port)
+}
+
+fn signed_in(url: &str, token: &str) -> Browser {
+    let browser = Browser::start();
+    browser.open(url);
+    browser.fill("token", token);
+    browser.press("Sign in");
+    browser
+}
+
+#[test]
+fn an_azure_pipeline_is_created_tested_watched_and_mended() {
+    let (p, port) = (Pipeline::postgres().on_azure(), free_port());
+    p.put("orders/2026/a.csv", "id;price\n1;2,50\n2;3,75;<b>extra</b>\n3;4,00\n");
+    p.put(&format!("orders/2026/{MARKUP}"), "id;price\n4;1,25\n");
+    let (source, mut running) = (&p.config["source"], run_empty(&p, port));
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let (key, browser) =
+        (text(&source["auth"]["key"]), signed_in(&format!("http://127.0.0.1:{port}/"), TOKEN));
+    browser.sees(&["No pipelines yet"]);
+    assert_eq!(browser.run("return document.cookie"), "");
+
+    browser.press("New pipeline");
+    browser.press("Next");
+    browser.sees(&["This needs a value"]);
+    browser.fill("name", "shop");
+    for field in ["account", "container", "endpoint"] {
+        browser.fill(&format!("source.{field}"), &text(&source[field]));
+    }
+    browser.press("Next");
+    browser.fill("source.auth.key", &key);
+    browser.press("Next");
+    browser.fill("destination.url", "mysql://elsewhere");
+    browser.press("Next");
+    browser.click("//*[@data-path = 'destination.url']/*[@class = 'mistake']");
+    browser.fill("destination.url", &p.db.url);
+    browser.press("Next");
+
+    browser.fill("rules[0].folder", "nothing/");
+    browser.press("Add rule");
+    browser.click("//*[@id = 'rules[1].folder browse']");
+    browser.press("orders/");
+    browser.press("2026/");
+    browser.sees(&[MARKUP]);
+    browser.press("Choose");
+    browser.fill("rules[1].table", "orders");
+    browser.fill("rules[1].schema", "shop");
+    browser.click("//*[@id = 'rules Up 1']");
+    browser.press("Next");
+    browser.sees(&["Updated files"]);
+    browser.press("Next");
+    browser.sees(&[
+        "Rule 1: csv in orders/2026/",
+        "shop.orders",
+        "decimal",
+        "2.50",
+        "This rule matches no file",
+    ]);
+    browser.press("Save and start");
+
+    browser.sees(&["Files loaded\n2", "Rows: 3"]);
+    let orders = p.db.table("shop.orders");
+    assert_eq!(orders.select("id, price", "order by id"), [["1", "2.50"], ["3", "4.00"], ["4", "1.25"]]);
+    browser.press("Tables");
+    browser.click("//summary[@id = 'table shop.orders']");
+    browser.sees(&["Schema shop", "price", "made table shop.orders"]);
+    browser.press("Files");
+    browser.sees(&[MARKUP]);
+    assert_eq!(browser.run("return document.querySelectorAll('main img').length"), 0);
+
+    p.db.query("delete from shop.orders where id = 3");
+    browser.press("Verify");
+    browser.press("Verify");
+    browser.sees(&["1 difference"]);
+    browser.press("Close");
+    browser.click("//tr[contains(., 'a.csv')]//button[. = 'Resync']");
+    wait_for("the row to come back", || orders.select("id", "where id = 3").len() == 1);
+    browser.click("//tr[contains(., 'a.csv')]//a[. = '1']");
+    browser.click("//summary[contains(., 'a.csv, line 3')]");
+    browser.sees(&["2;3,75;<b>extra</b>"]);
+
+    // An edit keeps the secrets that it never shows.
+    browser.press("Edit");
+    browser.press("5. Updates");
+    browser.fill("interval", "1s");
+    assert!(
+        !browser
+            .run("return [...document.querySelectorAll('input')].map(it => it.value)")
+            .to_string()
+            .contains(&key)
+    );
+    browser.press("Next");
+    browser.press("Save");
+    p.put("orders/2026/cut.csv.gz", "not gzip");
+    browser.sees(&["Files failed\n1"]);
+    browser.press("1");
+    browser.sees(&["cut.csv.gz", "gzip"]);
+    browser.press("Download");
+    let downloaded = browser.home.path().join("shop.yaml");
+    wait_for("the download", || {
+        fs::read_to_string(&downloaded).is_ok_and(|text| text.contains("${BLOBSLUICE_VAR_SOURCE_AUTH_KEY}"))
+    });
+    let stored = fs::read_to_string(p.home().join("blobsluice-data/pipelines/shop.json")).unwrap();
+    assert!(!stored.contains(&key) && !stored.contains(Azurite::ACCOUNT));
+    let variables = [("BLOBSLUICE_VAR_SOURCE_AUTH_KEY", &key), ("BLOBSLUICE_VAR_DESTINATION_URL", &p.db.url)];
+    Process::start(blobsluice().arg("status").arg(downloaded).envs(variables))
+        .finish()
+        .expect(0)
+        .mentions(&["2 loaded"]);
+
+    running.kill();
+    let _running = run_empty(&p, port);
+    browser.fill("token", "only-looks");
+    browser.press("Sign in");
+    browser.sees(&["read-only", "cut.csv.gz"]);
+    assert!(!browser.text().contains("Resync"));
+    assert_eq!(browser.errors(), Vec::<Value>::new());
+}
+
+#[test]
+fn a_pasted_pipeline_runs_on_a_cluster_and_is_deleted_only_when_confirmed() {
+    let (cluster, p) = (Cluster::start(1), Pipeline::postgres().on_azure());
+    p.put("a.csv", "k\n1\n");
+    let browser = signed_in(&cluster.nodes[0].url, TOKEN);
+    browser.press("New pipeline");
+    browser.press("Paste a pipeline file");
+    browser.fill("text", "name: test\nrulez: []");
+    browser.press("Fill the form");
+    browser.sees(&["Line 2", "Did you mean rules?"]);
+    browser.fill("text", &p.config.to_string());
+    browser.press("Fill the form");
+    browser.click("//*[@id = 'name' and not(//dialog)]");
+
+    browser.press("2. Sign-in");
+    browser.click("//*[@id = 'source.ssh']");
+    browser.press("Make a key");
+    browser.sees(&["ssh-ed25519 AAAA"]);
+    run_in(p.home(), "ssh-keygen -q -N  -t ecdsa -f user").expect(0);
+    browser.fill("source.ssh.private_key file", p.home().join("user").to_str().unwrap());
+    browser.click("//*[@placeholder = 'A file is attached' and not(//pre)]");
+    browser.press("Show the public key");
+    browser.sees(&[fs::read_to_string(p.home().join("user.pub")).unwrap().split(' ').nth(1).unwrap()]);
+    browser.click("//*[@id = 'source.ssh']");
+
+    browser.press("6. Test and save");
+    browser.sees(&["both answer", "root.root_csv"]);
+    browser.press("Save and start");
+    browser.sees(&["Files loaded\n1"]);
+    browser.press("Pause");
+    browser.press("Resume");
+    browser.press("Nodes");
+    browser.sees(&["loader", "test: 1 shard"]);
+    browser.press("Pipelines");
+    browser.sees(&["1 loaded"]);
+    browser.press("test");
+    browser.press("Delete");
+    browser.press("Cancel");
+    assert_eq!(cluster.api("GET", "pipelines").json()[0]["name"], "test");
+    browser.press("Delete");
+    browser.press("Delete");
+    browser.sees(&["No pipelines yet"]);
+    assert_eq!((cluster.api("GET", "pipelines").json(), browser.errors()), (json!([]), Vec::new()));
+}
