@@ -1,40 +1,59 @@
 """Whole loads into PostgreSQL, beside the database's own limit."""
 
 import shutil
+import sys
 import time
+from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
 from statistics import median
 
 import psycopg
-from rig import TABLE, Rig, check, expect, http, pipeline, query, wait
+from peers import LOADERS
+from rig import PEERS, TABLE, Rig, azure_source, check, expect, http, output_of, pipeline, query, tool, wait
 from workloads import COLUMNS, FORMATS, Workload, orders
+
+# Loads a workload into the database at a URL, and gives the seconds that it took.
+Contender = Callable[[str], float]
 
 
 class Limit:
-    """The rows of a loaded table, already in binary COPY form, over two connections into the same keyed table."""
+    """The rows of a loaded table, already in binary COPY form, sent by psql into the same keyed table."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, folder: Path, connections: int) -> None:
+        folder.mkdir()
         middle = query(url, f"select percentile_disc(0.5) within group (order by __file) from {TABLE}")[0][0]
-        self.halves = []
-        with psycopg.connect(url) as db:
-            for test in ("<=", ">"):
-                rows = f"select * from {TABLE} where __file {test} '{middle}' order by __file, __line"
-                with db.cursor().copy(f"copy ({rows}) to stdout binary".encode()) as copy:
-                    self.halves.append(b"".join(copy))
+        self.parts = [folder / str(number) for number in range(connections)]
+        for part, test in zip(self.parts, ("<=", ">"), strict=False):
+            rows = f"select * from {TABLE} where __file {test} '{middle}' order by __file, __line"
+            output_of(["psql", "-qXc", f"\\copy ({rows}) to '{part}' binary", url])
 
-    def seconds(self, url: str) -> float:
+    def __call__(self, url: str) -> float:
         columns = ", ".join(f"{name} {kind}" for name, kind in COLUMNS.items())
         ours = '__file text collate "C", __line bigint, __modified_at timestamptz, __loaded_at timestamptz'
         query(url, f"create schema root; create table {TABLE} ({columns}, {ours}, primary key (__file, __line))")
-
-        def send(half: bytes) -> None:
-            with psycopg.connect(url) as db, db.cursor().copy(f"copy {TABLE} from stdin binary".encode()) as copy:
-                copy.write(half)
-
         start = time.perf_counter()
         with ThreadPoolExecutor() as pool:
-            list(pool.map(send, self.halves))
+            list(pool.map(output_of, [["psql", "-qXc", f"\\copy {TABLE} from '{it}' binary", url] for it in self.parts]))
         return time.perf_counter() - start
+
+
+def race(rig: Rig, work: Workload, contenders: dict[str, Contender]) -> dict[str, float]:
+    """They take turns, each in a new database, and every result is checked. Gives the medians."""
+    times = defaultdict(list)
+    for _ in range(rig.rounds):
+        for name, contender in contenders.items():
+            with rig.database() as url:
+                times[name].append(contender(url))
+                check(url, work.totals)
+    return {name: median(seconds) for name, seconds in times.items()}
+
+
+def by_peer(peer: str, work: Workload, url: str) -> float:
+    query(url, "create schema root")
+    return float(output_of([sys.executable, PEERS, "load", peer, work.folder, url])["seconds"])
 
 
 def on_cluster(rig: Rig, work: Workload, url: str) -> float:
@@ -55,40 +74,73 @@ def on_cluster(rig: Rig, work: Workload, url: str) -> float:
         return time.perf_counter() - start
 
 
-def beside_the_limit(rig: Rig, title: str, work: Workload, with_cluster: bool) -> None:
-    times: dict[str, list[float]] = {"limit": [], "sync": [], "cluster": []}
-    limit, megabytes = None, 0.0
-    for _ in range(rig.rounds):
-        with rig.database() as url:
-            run = rig.sync(pipeline(work.folder, url))
-            check(url, work.totals)
-            limit, megabytes = limit or Limit(url), max(megabytes, run.megabytes)
-            times["sync"].append(run.seconds)
-        for name in ["limit", "cluster"][: 1 + with_cluster]:
-            with rig.database() as url:
-                times[name].append(limit.seconds(url) if name == "limit" else on_cluster(rig, work, url))
-                check(url, work.totals)
-    floor, sync = median(times["limit"]), median(times["sync"])
-    print(f"{title}: limit {floor:.2f} s, sync {sync:.2f} s, {sync / floor:.2f} times the limit, {megabytes:.0f} MB")
-    if with_cluster:
-        print(f"{title}: cluster {median(times['cluster']):.2f} s, {median(times['cluster']) / sync:.2f} times sync")
+def beside_the_limit(rig: Rig, title: str, work: Workload, others: dict[str, Contender]) -> dict[str, float]:
+    megabytes, copies = [], rig.folder()
+
+    def sync(url: str) -> float:
+        run = rig.sync(pipeline(work.folder, url))
+        megabytes.append(run.megabytes)
+        return run.seconds
+
+    with rig.database() as url:
+        sync(url)
+        limit = Limit(url, copies, connections=min(2, len(list(work.folder.iterdir()))))
+    times = race(rig, work, {"the limit": limit, "blobsluice": sync, **others})
+    print(f"{title}, in {max(megabytes):.0f} MB:")
+    for name, seconds in times.items():
+        print(f"  {name:14} {seconds:6.2f} s {seconds / times['the limit']:6.2f} times the limit {seconds / times['blobsluice']:6.2f} times sync")
+    shutil.rmtree(copies)
+    shutil.rmtree(work.folder)
+    return times
+
+
+def beside_the_peers(rig: Rig, title: str, work: Workload) -> None:
+    peers: dict[str, Contender] = {peer: partial(by_peer, peer, work) for peer in LOADERS if rig.with_peers}
+    times = beside_the_limit(rig, title, work, {"as a cluster": partial(on_cluster, rig, work), **peers})
+    rig.ratios[title] = {name: times[name] / times["the limit"] for name in ["the limit", "blobsluice", *peers]}
 
 
 def bulk(rig: Rig) -> None:
-    beside_the_limit(rig, "16 files of 125,000 rows", orders(rig.folder(), 16, 125_000), with_cluster=True)
+    beside_the_peers(rig, "16 files of 125,000 rows", orders(rig.folder(), 16, 125_000))
 
 
 def small(rig: Rig) -> None:
-    beside_the_limit(rig, "10,000 files of 50 rows", orders(rig.folder(), 10_000, 50), with_cluster=False)
+    beside_the_peers(rig, "10,000 files of 50 rows", orders(rig.folder(), 10_000, 50))
 
 
 def large(rig: Rig) -> None:
     work = orders(rig.folder(), 1, 10_300_000)
-    with rig.database() as url:
-        run = rig.sync(pipeline(work.folder, url))
-        check(url, work.totals)
-    print(f"one file of {run.report['bytes_read'] / 1e9:.2f} GB: {run.seconds:.1f} s, {run.megabytes:.0f} MB")
-    shutil.rmtree(work.folder)
+    beside_the_limit(rig, f"one file of {next(work.folder.iterdir()).stat().st_size / 1e9:.2f} GB, and one connection", work, {})
+
+
+def tenfold(rig: Rig) -> None:
+    once, ten = (beside_the_limit(rig, f"{n} files of 125,000 rows", orders(rig.folder(), n, 125_000), {}) for n in (16, 160))
+    print("time per row at ten times the size: " + ", ".join(f"{name} {ten[name] / once[name] / 10:.2f} times" for name in once))
+
+
+def delayed(rig: Rig) -> None:
+    work = orders(rig.folder(), 10_000, 50)
+    with tool("azure", 10_000, work.folder) as store:
+
+        def sync(to_storage: int, to_database: int, url: str) -> float:
+            with tool("delay", store, to_storage) as storage, tool("delay", rig.port, to_database) as database:
+                url = url.replace(f":{rig.port}/", f":{database}/")
+                return rig.sync({**pipeline(work.folder, url), "source": azure_source(storage)}).seconds
+
+        near, far = race(rig, work, {"near": partial(sync, 0, 0), "far": partial(sync, 30, 2)}).values()
+    print(f"10,000 small blobs through proxies: {near:.2f} s, and {far:.2f} s with 30 ms and 2 ms added, {far / near:.2f} times")
+
+
+def tables(rig: Rig) -> None:
+    for count in (500, 5000):
+        work, times = orders(rig.folder(), count, 50), []
+        for _ in range(rig.rounds):
+            with rig.database() as url:
+                run = rig.sync({**pipeline(work.folder, url), "rules": [{"mapping": "files"}]})
+                made = query(url, "select count(*) from pg_tables where schemaname = 'root'")
+                expect((run.report["rows_loaded"], made), (work.rows, [(count,)]))
+                times.append(run.seconds)
+        print(f"{count:,} files with a table each: {1000 * median(times) / count:.2f} ms a table")
 
 
 def formats(rig: Rig) -> None:

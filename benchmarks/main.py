@@ -2,25 +2,33 @@
 
 import argparse
 import contextlib
+from pathlib import Path
 
-from loads import bulk, formats, increments, large, small
+from chart import bars
+from decoding import decode
+from loads import bulk, delayed, formats, increments, large, small, tables, tenfold
 from rig import Rig
 from watching import latency, scan
 
-SCENARIOS = {scenario.__name__: scenario for scenario in (bulk, small, large, formats, increments, scan, latency)}
+ALL = (bulk, small, decode, large, delayed, tenfold, tables, formats, increments, scan, latency)
+SCENARIOS = {scenario.__name__: scenario for scenario in ALL}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"of {', '.join(SCENARIOS)}; by default, all")
-    parser.add_argument("--rounds", type=int, default=3, help="for bulk and small")
+    parser.add_argument("--rounds", type=int, default=3, help="each figure is the median of so many")
+    parser.add_argument("--no-peers", action="store_true", help="measure only blobsluice and the limit")
+    parser.add_argument("--chart", type=Path, help="write an SVG of bulk and small here")
     arguments = parser.parse_args()
     if unknown := set(arguments.scenarios) - set(SCENARIOS):
         parser.error(f"no such scenario: {', '.join(unknown)}")
     with contextlib.ExitStack() as stack:
-        rig = Rig(stack, arguments.rounds)
+        rig = Rig(stack, arguments.rounds, not arguments.no_peers)
         for name in arguments.scenarios or SCENARIOS:
             SCENARIOS[name](rig)
+    if arguments.chart:
+        arguments.chart.write_text(bars(rig.ratios))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ from typing import Any
 import psycopg
 
 BINARY = Path(__file__).parent.parent / "target/release/blobsluice"
+TOOLS = BINARY.with_name("blobsluice-bench")
+PEERS = Path(__file__).with_name("peers.py")
 TABLE = "root.orders"
 Json = dict[str, Any]
 
@@ -49,6 +51,27 @@ def http(url: str, body: object = None, method: str | None = None) -> Any:
         return json.loads(reply.read() or "null")
 
 
+def output_of(command: Sequence[object]) -> Any:
+    """The JSON that a command prints, if anything."""
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return json.loads(done.stdout or "null")
+
+
+@contextlib.contextmanager
+def tool(name: str, *arguments: object) -> Iterator[int]:
+    """One of the servers in tools/. Gives its port."""
+    port = free_port()
+    with serving([TOOLS, name, port, *arguments], port):
+        yield port
+
+
+def azure_source(port: int) -> Json:
+    endpoint = f"http://127.0.0.1:{port}"
+    return {"type": "azure", "account": "a", "container": "c", "endpoint": endpoint, "auth": {"type": "anonymous"}}
+
+
 @contextlib.contextmanager
 def serving(command: Sequence[object], port: int, **options: Any) -> Iterator[None]:
     process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
@@ -56,7 +79,7 @@ def serving(command: Sequence[object], port: int, **options: Any) -> Iterator[No
         wait(lambda: succeeds(lambda: socket.create_connection(("127.0.0.1", port)).close()))
         yield
     finally:
-        process.send_signal(2)
+        process.terminate()
         process.wait()
 
 
@@ -70,7 +93,10 @@ class Run:
 class Rig:
     """A scratch folder, and PostgreSQL with its durability settings untouched."""
 
-    def __init__(self, stack: contextlib.ExitStack, rounds: int) -> None:
+    def __init__(self, stack: contextlib.ExitStack, rounds: int, with_peers: bool) -> None:
+        self.with_peers = with_peers
+        # For the chart: by workload and tool, the time as a multiple of the limit.
+        self.ratios: dict[str, dict[str, float]] = {}
         self.rounds, self.home = rounds, Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self.home.chmod(0o755)
         data, port = self.home / "postgres", free_port()
@@ -83,7 +109,7 @@ class Rig:
         subprocess.run(create, user=user, cwd=data, check=True, stdout=subprocess.DEVNULL)
         settings = ["--shared_buffers=2GB", "--max_wal_size=8GB", "--listen_addresses=127.0.0.1", "--unix_socket_directories="]
         stack.enter_context(serving(["postgres", "-D", data, "-p", port, *settings], port, user=user, cwd=data))
-        self.server = f"postgres://postgres@127.0.0.1:{port}"
+        self.port, self.server = port, f"postgres://postgres@127.0.0.1:{port}"
         wait(lambda: succeeds(lambda: query(f"{self.server}/postgres", "select")))
 
     def folder(self) -> Path:
@@ -101,13 +127,9 @@ class Rig:
         file, usage = self.home / "pipeline.yaml", self.home / "usage"
         file.write_text(json.dumps(pipeline))
         # A child of this process would start with our own peak memory as its own.
-        command = ["time", "-o", str(usage), "-f", "%M", str(BINARY), "sync", "--json", str(file)]
         start = time.perf_counter()
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        seconds = time.perf_counter() - start
-        if done.returncode:
-            raise RuntimeError(done.stderr)
-        return Run(seconds, int(usage.read_text()) / 1000, json.loads(done.stdout))
+        report = output_of(["time", "-o", usage, "-f", "%M", BINARY, "sync", "--json", file])
+        return Run(time.perf_counter() - start, int(usage.read_text()) / 1000, report)
 
     @contextlib.contextmanager
     def cluster(self) -> Iterator[dict[str, str]]:

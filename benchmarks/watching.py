@@ -3,59 +3,37 @@
 import contextlib
 import json
 import subprocess
-import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from statistics import median, quantiles
-from urllib.parse import parse_qs, urlsplit
 
 import psycopg
-from rig import BINARY, Json, Rig, expect, http, query, wait
+from rig import BINARY, Json, Rig, azure_source, expect, free_port, http, query, serving, tool, wait
 from workloads import orders
-
-DATE = "Thu, 01 Oct 2026 00:00:00 GMT"
-PAGE = 5000
-
-
-def page(number: int, pages: int) -> bytes:
-    properties = f"<Last-Modified>{DATE}</Last-Modified><Etag>0x1</Etag><Content-Length>4</Content-Length>"
-    others = "<Content-Type>text/csv</Content-Type><BlobType>BlockBlob</BlobType><AccessTier>Hot</AccessTier>"
-    names = range(number * PAGE, (number + 1) * PAGE) if pages else []
-    blobs = "".join(f"<Blob><Name>part-{n:08}.csv</Name><Properties>{properties}{others}</Properties></Blob>" for n in names)
-    marker = number + 1 if number + 1 < pages else ""
-    return f"<EnumerationResults><Blobs>{blobs}</Blobs><NextMarker>{marker}</NextMarker></EnumerationResults>".encode()
 
 
 @contextlib.contextmanager
-def azure(blobs: int) -> Iterator[Json]:
-    """A source that lists so many blobs, and serves one row under any name."""
-    pages = [page(number, blobs // PAGE) for number in range(max(1, blobs // PAGE))]
+def azure(rig: Rig, blobs: int) -> Iterator[Json]:
+    """A source that lists so many blobs, and serves 50 rows under any name."""
+    with tool("azure", blobs, orders(rig.folder(), 1, 50).folder) as port:
+        yield azure_source(port)
 
-    class Handler(BaseHTTPRequestHandler):
-        protocol_version = "HTTP/1.1"
-        disable_nagle_algorithm = True
 
-        def do_GET(self) -> None:
-            fields = parse_qs(urlsplit(self.path).query)
-            body = pages[int(fields.get("marker", ["0"])[0])] if "comp" in fields else b"k\n1\n"
-            self.send_response_only(200)
-            for name, value in {"ETag": '"0x1"', "Last-Modified": DATE, "Content-Length": str(len(body))}.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(body)
-
-    ThreadingHTTPServer.request_queue_size = 256
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        endpoint = f"http://127.0.0.1:{server.server_port}"
-        yield {"type": "azure", "account": "a", "container": "c", "endpoint": endpoint, "auth": {"type": "anonymous"}}
-        server.shutdown()
+def console(rig: Rig) -> None:
+    """The requests of the console's pages, on the pipeline that was last synced."""
+    port = free_port()
+    with serving([BINARY, "run", rig.home / "pipeline.yaml", "--listen", f"127.0.0.1:{port}"], port):
+        api = f"http://127.0.0.1:{port}/api/v1/pipelines/bench"
+        wait(lambda: http(api)["scanned_at"], pause=0.5)
+        for path in ("counts", "files", "files?after=part-00999000", "files?state=failed", "files?search=00999999"):
+            start = time.perf_counter()
+            http(f"{api}/{path}")
+            print(f"  the console's {path}: {1000 * (time.perf_counter() - start):.0f} ms")
 
 
 def scan(rig: Rig) -> None:
-    with azure(1_000_000) as source, rig.database() as url:
+    with azure(rig, 1_000_000) as source, rig.database() as url:
         pipeline = {"name": "bench", "source": source, "destination": {"url": url}, "rules": [{}]}
         # One blob is loaded, and its ledger entry copied for the others.
         rig.sync({**pipeline, "source": {**source, "blob_patterns": ["part-0+\\.csv"]}})
@@ -68,13 +46,14 @@ def scan(rig: Rig) -> None:
         run = rig.sync(pipeline)
         expect(run.report["files_unchanged"], 1_000_000)
         writes = query(url, next_transaction)[0][0] - before
-    print(f"1,000,000 unchanged blobs: {run.seconds:.1f} s, {run.megabytes:.0f} MB, {writes} transactions that wrote")
+        print(f"1,000,000 unchanged blobs: {run.seconds:.1f} s, {run.megabytes:.0f} MB, {writes} transactions that wrote")
+        console(rig)
 
 
 def latency(rig: Rig) -> None:
     work, folder = orders(rig.folder(), 16, 125_000), rig.folder()
     folder.mkdir()
-    with azure(0) as source, rig.database() as url, rig.cluster() as urls, psycopg.connect(url, autocommit=True) as db:
+    with azure(rig, 0) as source, rig.database() as url, rig.cluster() as urls, psycopg.connect(url, autocommit=True) as db:
         pipeline = {
             "name": "bench",
             "sources": {"cloud": source, "disk": {"type": "local", "path": str(folder)}},
@@ -123,5 +102,5 @@ def latency(rig: Rig) -> None:
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(announce, [f"burst{n}" for n in range(5000)]))
         wait(lambda: loaded("cloud/new/burst") == 5000, pause=0.1)
-        expect(query(url, "select count(*) from new.new_csv where __file like '%burst%'"), [(5000,)])
+        expect(query(url, "select count(*) from new.new_csv where __file like '%burst%'"), [(5000 * 50,)])
         print(f"a burst of 5,000 events: all loaded in {time.perf_counter() - start:.1f} s")

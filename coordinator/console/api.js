@@ -12,7 +12,7 @@
  * @typedef {{file: string, version_id?: string, state: string, modified_at: string, rows_loaded: number,
  *   rows_rejected: number, fault: Fault | null, warnings: string[]}} FileState
  * @typedef {{file?: string, line: number, reason: string, raw: string}} Reject
- * @typedef {{history: {at: string, text: string}[], rejects: Reject[]}} Journal
+ * @typedef {{history: {at: string, text: string, table: string}[], rejects: Reject[]}} Journal
  * @typedef {{file: string, table: string, findings: {name: string, value: string}[], columns: Column[],
  *   rows: (string | null)[][], rejects: Reject[], warnings: string[]}} Preview
  * @typedef {{folder: string, format: string, files: number, bytes: number, first_files: string[],

@@ -37,7 +37,7 @@ function overview(name, { signal }) {
 
   const figures = (/** @type {[Pipeline, Record<string, number> | null]} */ [it, counts]) => {
     const files = (/** @type {string} */ state) =>
-      figure(`Files ${state}`, counts ? h("a", { href: `#/${pipelinePath(name, "files", { state })}` }, count(counts[state] ?? 0)) : "unknown");
+      figure(`Files ${state}`, counts ? h("a", { class: state !== "loaded" && state in counts && "bad", href: `#/${pipelinePath(name, "files", { state })}` }, count(counts[state] ?? 0)) : "unknown");
     const times = [figure("Last scan", time(it.scanned_at)), figure("Last load", time(it.loaded_at, "not lately"))];
     return [h("dl", { class: "figures" }, ["loaded", "failed", "held"].map(files), figure("Backlog", counted(it.backlog, "event")), times), backfill(it)];
   };
@@ -48,7 +48,7 @@ function overview(name, { signal }) {
 
   const history = (/** @type {import("./api.js").Journal} */ { history }) =>
     history.length
-      ? table(["When", "What"], history.map(({ at, text }) => [time(at), h("span", { class: "wrap" }, text)]))
+      ? table(["When", "What"], history.slice(0, 20).map(({ at, text }) => [time(at), h("span", { class: "wrap" }, text)]))
       : empty("Nothing has happened yet", "Syncs, commands and changes to tables are noted here.");
 
   return [

@@ -17,7 +17,7 @@ export function tablesTab(name, { signal, mayAct }) {
 
   const entry = (/** @type {Table} */ it, /** @type {Journal} */ { history }) => {
     const full = `${it.schema}.${it.name}`;
-    const changes = history.filter(({ text }) => text.split(/[\s:,]+/).includes(full));
+    const changes = history.filter(({ table }) => table === full);
     const column = (/** @type {import("./api.js").Column} */ { name, type, source }) =>
       [[h("code", {}, name), " ", it.key.includes(name) && h("span", { class: "state" }, "key")], type, source];
     return h("details", {},

@@ -121,7 +121,7 @@ pub trait Ledger: Send {
     async fn remove_rejects(&mut self, rows: &[Rows]) -> Result<()>;
     async fn add_rejects(&mut self, records: Vec<RejectRecord>) -> Result<()>;
 
-    async fn note(&mut self, text: &str) -> Result<()>;
+    async fn note(&mut self, table: Option<&TableName>, text: &str) -> Result<()>;
     async fn journal(&mut self, limit: u32, file: Option<&str>) -> Result<Journal>;
 }
 

@@ -62,7 +62,7 @@ pub enum UpdatedFiles {
 }
 
 /// What happens to a file's rows when the file is gone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DeletedFiles {
     /// The file is marked deleted, and its rows stay.

@@ -14,7 +14,7 @@ use crate::{Fault, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Journal {
-    /// The latest first.
+    /// The latest first. The limit holds for changes to tables and for the other lines apart.
     pub history: Vec<Happening>,
     pub rejects: Vec<RejectReport>,
 }
@@ -24,6 +24,8 @@ pub struct Journal {
 pub struct Happening {
     pub at: DateTime<Utc>,
     pub text: String,
+    /// As `schema.name`, or empty if no table changed.
+    pub table: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -111,7 +111,7 @@ alike! {
     Rejects => Rejects { file, member, rows }
     FileQuery => FileQuery { group, after, limit, status, containing }
     Tally => Tally { file, row_version, rows }
-    Happening => Happening { at, text }
+    Happening => Happening { at, text, table }
     RejectReport => RejectReport { file, row }
     Journal => Journal { history, rejects }
 }

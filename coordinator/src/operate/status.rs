@@ -146,7 +146,8 @@ impl Operator {
         }
         status.tables = states.into_values().collect();
         status.tables.sort_by(|a, b| a.table.cmp(&b.table));
-        let journal = self.loader.journal(query.limit, query.file.clone()).await?;
+        let mut journal = self.loader.journal(query.limit, query.file.clone()).await?;
+        journal.history.truncate(query.limit as usize);
         status.errors.dedup();
         Ok(Status { history: journal.history, rejects: journal.rejects, ..status })
     }

@@ -223,7 +223,7 @@ impl Loader for PipelineLoader {
     async fn note(&self, text: &str) -> Result<()> {
         self.patiently(|| async {
             let mut session = self.store().await?.write().await?;
-            session.note(text).await?;
+            session.note(None, text).await?;
             session.commit().await
         })
         .await

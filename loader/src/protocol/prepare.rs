@@ -78,6 +78,6 @@ pub async fn forget(session: &mut dyn Session, mut record: TableRecord) -> Resul
     record.table.revision += 1;
     session.put_table(&record).await?;
     session.requeue_files_of(&record).await?;
-    session.note(&text).await?;
+    session.note(Some(&record.table.name), &text).await?;
     Ok(record)
 }

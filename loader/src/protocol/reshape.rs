@@ -77,7 +77,7 @@ impl PipelineLoader {
         }
         session.create_table(&record).await?;
         session.put_table(&record).await?;
-        session.note(&format!("made table {}", record.table.name)).await?;
+        session.note(Some(&record.table.name), &format!("made table {}", record.table.name)).await?;
         Ok(Reshaped { table: record.table, warnings: Vec::new() })
     }
 }
@@ -118,6 +118,6 @@ async fn grow(session: &mut dyn Session, record: TableRecord, needs: &Needs) -> 
     let grown = TableRecord { table, ..record.clone() };
     session.grow_table(before, &grown).await?;
     session.put_table(&grown).await?;
-    session.note(&format!("changed table {}: {}", before.name, changes.join(", "))).await?;
+    session.note(Some(&before.name), &format!("changed table {}: {}", before.name, changes.join(", "))).await?;
     Ok(Reshaped { table: grown.table, warnings })
 }

@@ -109,6 +109,12 @@ impl SqlSession {
         self.insert(table, columns, rows, &rest).await.map(drop)
     }
 
+    /// Changes to tables are kept apart, so that frequent syncs do not push them out.
+    fn history(&self, of_tables: bool) -> String {
+        let test = if of_tables { "is not null" } else { "is null" };
+        format!("from {} where pipeline = $1 and changed_table {test}", self.ledger("history"))
+    }
+
     /// A condition on `files`, and its parameters.
     fn members(&self, pipeline: &str, group: &Group) -> (&'static str, Vec<Datum>) {
         let (condition, more): (_, Vec<Datum>) = match group {
@@ -152,7 +158,7 @@ impl Ledger for SqlSession {
             ),
             ("rejects", format!("file text, line bigint, reason text, raw text, version text, pipeline {key}, key {key}")),
             ("holdings", "pipeline text, id text, file text, version text, rows bigint, primary key (pipeline, id, file, version)".to_owned()),
-            ("history", "pipeline text, at bigint, text text".to_owned()),
+            ("history", "pipeline text, at bigint, text text, changed_table text".to_owned()),
         ];
         self.connection.create_schema(LEDGER_SCHEMA).await?;
         for (table, columns) in tables {
@@ -349,12 +355,12 @@ impl Ledger for SqlSession {
         self.insert("rejects", "pipeline, key, file, version, line, reason, raw", rows, "").await.map(drop)
     }
 
-    async fn note(&mut self, text: &str) -> Result<()> {
-        let row = vec![self.own(), Datum::Number(Utc::now().timestamp_micros()), text.into()];
-        self.insert("history", "pipeline, at, text", vec![row], "").await?;
+    async fn note(&mut self, table: Option<&TableName>, text: &str) -> Result<()> {
+        let row = vec![self.own(), Datum::Number(Utc::now().timestamp_micros()), text.into(), table.map_or(Datum::Null, |name| name.to_string().into())];
+        self.insert("history", "pipeline, at, text, changed_table", vec![row], "").await?;
         // Only now and then, so that transactions seldom wait for one another here.
         if fastrand::u8(..16) == 0 {
-            let lines = format!("from {} where pipeline = $1", self.ledger("history"));
+            let lines = self.history(table.is_some());
             let sql = format!(
                 "delete {lines} and at <= (select at {lines} order by at desc limit 1 offset {HISTORY_LINES})"
             );
@@ -364,14 +370,13 @@ impl Ledger for SqlSession {
     }
 
     async fn journal(&mut self, limit: u32, file: Option<&str>) -> Result<Journal> {
-        let sql = format!(
-            "select at, text from {} where pipeline = $1 order by at desc limit {limit}",
-            self.ledger("history")
-        );
+        let [changes, others] = [true, false].map(|of_tables| format!("select at, text, changed_table {} order by at desc limit {limit}", self.history(of_tables)));
+        let sql = format!("select * from ({changes}) changes union all select * from ({others}) others order by at desc");
         let history =
             self.connection.query(&sql, &[self.own()]).await?.into_iter().map(|mut row| Happening {
                 at: DateTime::from_timestamp_micros(row.number().cast_signed()).unwrap_or_default(),
                 text: row.text(),
+                table: row.text(),
             });
         let key = file.map(|path| FileId { path: path.to_owned(), version_id: String::new() }.key());
         let (rejects, test) = (self.ledger("rejects"), if key.is_some() { "=" } else { ">=" });

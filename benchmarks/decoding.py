@@ -1,0 +1,38 @@
+"""From files to typed columns, with no database."""
+
+import shutil
+import sys
+from pathlib import Path
+from statistics import median
+
+from peers import DECODERS
+from rig import PEERS, TOOLS, Rig, expect, output_of
+from workloads import FORMATS, Workload, orders
+
+
+def seconds(work: Workload, cores: str, command: list[object]) -> float:
+    result = output_of(["taskset", "--cpu-list", cores, *command])
+    expect(result["totals"], [work.rows, work.quantity])
+    return float(result["seconds"])
+
+
+def decode(rig: Rig) -> None:
+    work = orders(rig.folder(), 8, 125_000)
+    for extension in ("csv", "csv.gz", "jsonl", "parquet"):
+        (kind, convert), folder = FORMATS[extension], rig.folder()
+        folder.mkdir()
+        files: list[Path] = [folder / f"{file.stem}.{extension}" for file in work.folder.iterdir()]
+        for original, file in zip(work.folder.iterdir(), files, strict=True):
+            convert(original, file)
+        runs: dict[str, tuple[str, list[object]]] = {
+            "blobsluice": ("0", [TOOLS, "decode", kind, 1, *files]),
+            "on two cores": ("0,1", [TOOLS, "decode", kind, 2, *files]),
+            **{peer: ("0", [sys.executable, PEERS, "decode", peer, kind, *files]) for peer in DECODERS if rig.with_peers},
+        }
+        rounds = [{name: seconds(work, *run) for name, run in runs.items()} for _ in range(rig.rounds)]
+        megabytes = sum(file.stat().st_size for file in files) / 1e6
+        speeds = {name: megabytes / median(times[name] for times in rounds) for name in runs}
+        print(f"decoding {extension}, MB/s as stored: " + ", ".join(f"{name} {speed:.0f}" for name, speed in speeds.items()))
+        own, both, *peers = speeds.values()
+        print(f"  two cores are {both / own:.2f} times one" + (f"; one is {own / max(peers):.2f} times the fastest peer" if peers else ""))
+        shutil.rmtree(folder)

@@ -1,0 +1,129 @@
+"""The other tools, each run in a process of its own: `peers.py JOB ARGUMENT...` prints the seconds that it took.
+
+The clock starts after the imports. Their tables have neither a key nor bookkeeping columns, which favours them.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+Work = Callable[[], object]
+
+
+def polars_load(folder: Path, url: str) -> Work:
+    import adbc_driver_postgresql.dbapi as adbc
+    import polars
+
+    def work() -> None:
+        frame = polars.scan_csv(folder / "*.csv", try_parse_dates=True, schema_overrides={"zip": polars.String}).collect()
+        with adbc.connect(url) as db, db.cursor() as cursor:
+            cursor.adbc_ingest("orders", frame.to_arrow(), db_schema_name="root")
+            db.commit()
+
+    return work
+
+
+def duckdb_load(folder: Path, url: str) -> Work:
+    import duckdb
+    import duckdb_extension_postgres_scanner as package
+
+    db = duckdb.connect(config={"autoinstall_known_extensions": False, "preserve_insertion_order": False})
+    db.load_extension(str(next(Path(package.__path__[0]).rglob("*.duckdb_extension"))))
+    rows = f"read_csv('{folder}/*.csv', types = {{'zip': 'varchar'}})"
+    return lambda: db.execute(f"attach '{url}' as pg (type postgres); create table pg.root.orders as from {rows}")
+
+
+def dlt_load(folder: Path, url: str) -> Work:
+    import dlt
+    import pyarrow.csv
+    import pyarrow.dataset
+
+    def work() -> None:
+        options = pyarrow.csv.ConvertOptions(column_types={"zip": "string"})
+        files = pyarrow.dataset.dataset(folder, format=pyarrow.dataset.CsvFileFormat(convert_options=options))
+        with tempfile.TemporaryDirectory() as home:
+            target = dlt.destinations.postgres(url.replace("postgres:", "postgresql:").replace("@", ":unused@"))
+            pipeline = dlt.pipeline("bench", pipelines_dir=home, destination=target, dataset_name="root")
+            batches = files.to_table().combine_chunks().to_batches(250_000)
+            pipeline.run(iter(batches), table_name="orders", loader_file_format="csv")
+
+    return work
+
+
+def sling_load(folder: Path, url: str) -> Work:
+    import sling_linux_amd64 as package
+
+    program = next(path for path in Path(package.__path__[0]).rglob("sling*") if path.stat().st_size > 1_000_000)
+    program.chmod(0o755)
+
+    def work() -> None:
+        with tempfile.TemporaryDirectory() as home:
+            target = ["--tgt-conn", f"{url}?sslmode=disable", "--tgt-object", "root.orders", "--mode", "full-refresh"]
+            settings = {**os.environ, "SLING_HOME_DIR": home, "SLING_DIRECT_INSERT": "true"}
+            subprocess.run([program, "run", "--src-stream", f"file://{folder}/", *target], env=settings, check=True, stdout=sys.stderr)
+
+    return work
+
+
+def pyarrow_decode(files: list[Path], kind: str) -> Work:
+    import pyarrow.compute
+    import pyarrow.csv
+    import pyarrow.json
+    import pyarrow.parquet
+
+    pyarrow.set_cpu_count(1)
+
+    def read(file: Path) -> pyarrow.Table:
+        if kind == "parquet":
+            return pyarrow.parquet.read_table(file, use_threads=False)
+        if kind == "jsonl":
+            return pyarrow.json.read_json(file, pyarrow.json.ReadOptions(use_threads=False))
+        options = pyarrow.csv.ConvertOptions(column_types={"zip": "string"})
+        return pyarrow.csv.read_csv(file, pyarrow.csv.ReadOptions(use_threads=False), convert_options=options)
+
+    return lambda: [(len(table), pyarrow.compute.sum(table["quantity"]).as_py()) for table in map(read, files)]
+
+
+def polars_decode(files: list[Path], kind: str) -> Work:
+    os.environ["POLARS_MAX_THREADS"] = "1"
+    import polars
+
+    def read(file: Path) -> polars.DataFrame:
+        if kind == "csv":
+            return polars.read_csv(file, try_parse_dates=True, schema_overrides={"zip": polars.String})
+        return polars.read_parquet(file) if kind == "parquet" else polars.read_ndjson(file)
+
+    return lambda: [(len(frame), frame["quantity"].sum()) for frame in map(read, files)]
+
+
+def duckdb_decode(files: list[Path], kind: str) -> Work:
+    import duckdb
+
+    db = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+    reader = {"csv": "read_csv(?, types = {'zip': 'varchar'})", "jsonl": "read_ndjson(?)", "parquet": "read_parquet(?)"}
+    # `any_value` has every column decoded, and keeps none.
+    sql = f"select count(*), sum(quantity), any_value(columns(*)) is null from {reader[kind]}"
+    return lambda: [db.execute(sql, [[str(file) for file in files]]).fetchall()[0][:2]]
+
+
+LOADERS = {"Polars + ADBC": polars_load, "DuckDB": duckdb_load, "dlt": dlt_load, "Sling": sling_load}
+DECODERS = {"pyarrow": pyarrow_decode, "Polars": polars_decode, "DuckDB": duckdb_decode}
+
+
+def main(job: str, peer: str, *rest: str) -> None:
+    os.environ.update(RUNTIME__DLTHUB_TELEMETRY="false", SLING_DISABLE_TELEMETRY="true", DO_NOT_TRACK="1")
+    work = LOADERS[peer](Path(rest[0]), rest[1]) if job == "load" else DECODERS[peer](list(map(Path, rest[1:])), rest[0])
+    start = time.perf_counter()
+    result = work()
+    seconds = time.perf_counter() - start
+    totals = [sum(column) for column in zip(*result, strict=True)] if isinstance(result, list) else None
+    print(json.dumps({"seconds": seconds, "totals": totals}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

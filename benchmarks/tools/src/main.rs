@@ -1,0 +1,33 @@
+//! Helpers of `benchmarks/main.py`.
+
+mod azure;
+mod decode;
+mod delay;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+#[derive(Parser)]
+enum Tool {
+    /// Decodes files into typed batches, and prints the time and the totals
+    Decode { format: String, threads: usize, files: Vec<PathBuf> },
+    /// Lists so many blobs, and serves the folder's files for them in turn
+    Azure { port: u16, blobs: usize, folder: PathBuf },
+    /// Passes connections on to another port of loopback, and holds back all that clients send
+    Delay { port: u16, to: u16, milliseconds: u64 },
+}
+
+fn main() -> Result<()> {
+    match Tool::parse() {
+        Tool::Decode { format, threads, files } => decode::measure(&format, threads, &files),
+        Tool::Azure { port, blobs, folder } => azure::serve(port, blobs, &folder),
+        Tool::Delay { port, to, milliseconds } => delay::serve(port, to, Duration::from_millis(milliseconds)),
+    }
+}
