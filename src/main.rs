@@ -19,6 +19,10 @@ fn main() -> ExitCode {
     log::start(cli.command.log_style());
     #[allow(deprecated, reason = "ring needs no more than a C compiler to build")]
     drop(rustls::crypto::ring::default_provider().install_default());
+    // Each download takes a socket, and a shell's usual limit is lower than a few sources need.
+    if let Err(error) = rlimit::increase_nofile_limit(1 << 16) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
     let runtime = match tokio::runtime::Runtime::new() {
         Ok(runtime) => runtime,
         Err(error) => {

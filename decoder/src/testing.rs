@@ -1,5 +1,6 @@
 //! Reads files in memory as a load would, for tests.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use blobsluice_config::Pipeline;
@@ -12,6 +13,10 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::input::Input;
 use crate::read::{self, Extent, File, Halt};
+
+thread_local! {
+    pub static IS_TUNED: Cell<bool> = const { Cell::new(true) };
+}
 
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
@@ -34,7 +39,7 @@ pub struct Bench {
     pub tables: Vec<Table>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Loaded {
     /// The line and the values of each row, by column position.
     pub rows: Vec<(u64, BTreeMap<usize, String>)>,
@@ -54,7 +59,18 @@ impl Bench {
         Self::new(&format!("rules: [{rule}]"))
     }
 
+    /// Every file of every test is also read with the tuned paths turned off, and must come out the same.
     pub fn load(&mut self, name: &str, content: impl AsRef<[u8]>) -> Result<Loaded> {
+        let mut oracle = Self { pipeline: self.pipeline.clone(), tables: self.tables.clone() };
+        IS_TUNED.set(false);
+        let expected = oracle.load_once(name, &content);
+        IS_TUNED.set(true);
+        let loaded = self.load_once(name, &content);
+        assert_eq!((&loaded, &self.tables), (&expected, &oracle.tables));
+        loaded
+    }
+
+    fn load_once(&mut self, name: &str, content: impl AsRef<[u8]>) -> Result<Loaded> {
         let (shard, object) = (Shard::default(), ObjectName::current(name));
         let input = Input::memory(content.as_ref().to_vec().into());
         let file = File {

@@ -27,7 +27,10 @@ fn page(number: usize, blobs: usize, files: &[Bytes]) -> Bytes {
     };
     let listed: String = (number * PAGE..end).map(blob).collect();
     let marker = if end < blobs { (number + 1).to_string() } else { String::new() };
-    format!("<EnumerationResults><Blobs>{listed}</Blobs><NextMarker>{marker}</NextMarker></EnumerationResults>").into()
+    format!(
+        "<EnumerationResults><Blobs>{listed}</Blobs><NextMarker>{marker}</NextMarker></EnumerationResults>"
+    )
+    .into()
 }
 
 /// A name that is not listed has the first file's content.
@@ -37,11 +40,16 @@ pub async fn serve(port: u16, blobs: usize, folder: &Path) -> Result<()> {
     let files: &[Bytes] = files.collect::<Result<Vec<_>>>()?.leak();
     let pages: &[Bytes] = Vec::from_iter((0..=blobs / PAGE).map(|number| page(number, blobs, files))).leak();
     let list = move |Query(query): Query<HashMap<String, String>>| {
-        std::future::ready(pages[query.get("marker").and_then(|it| it.parse::<usize>().ok()).unwrap_or(0)].clone())
+        std::future::ready(
+            pages[query.get("marker").and_then(|it| it.parse::<usize>().ok()).unwrap_or(0)].clone(),
+        )
     };
     let read = move |extract::Path(name): extract::Path<String>| {
         let number: usize = name.trim_start_matches("part-").trim_end_matches(".csv").parse().unwrap_or(0);
-        std::future::ready(([("etag", "\"0x1\""), ("last-modified", DATE)], files[number % files.len()].clone()))
+        std::future::ready((
+            [("etag", "\"0x1\""), ("last-modified", DATE)],
+            files[number % files.len()].clone(),
+        ))
     };
     let routes = Router::new().route("/c", get(list)).route("/c/{*name}", get(read));
     Server::bind(([127, 0, 0, 1], port).into(), None).await?.serve(routes, CancellationToken::new()).await;

@@ -24,22 +24,28 @@ fn with_file<T>(pipeline: &Pipeline, path: &Path, work: impl FnOnce(File<'_>) ->
 }
 
 pub fn measure(format: &str, threads: usize, files: &[PathBuf]) -> Result<()> {
-    let pipeline = &Pipeline::parse(&format!("{{name: b, source: {{type: local, path: .}}, rules: [{{format: {format}}}]}}"))?;
+    let pipeline = &Pipeline::parse(&format!(
+        "{{name: b, source: {{type: local, path: .}}, rules: [{{format: {format}}}]}}"
+    ))?;
     let started = Instant::now();
     let needs = with_file(pipeline, &files[0], |file| Ok(survey(file, &[], Extent::Head)?.needs.remove(0)))?;
-    let (tables, waiting) = (&[Table::new(needs.key.clone(), needs.layout.clone()).grown(&needs)?], Mutex::new(files.iter()));
+    let (tables, waiting) =
+        (&[Table::new(needs.key.clone(), needs.layout.clone()).grown(&needs)?], Mutex::new(files.iter()));
     let work = || {
         let (mut rows, mut quantity) = (0, 0);
         let mut add = |part| {
             if let Part::Rows(batch) = part {
                 let count = batch::row_count(&batch);
                 let view = ColumnView::new(&batch.columns[QUANTITY], ColumnType::Integer, count)?;
-                (rows, quantity) = (rows + count as i64, quantity + (0..count).map(|row| view.fixed(row)).sum::<i64>());
+                (rows, quantity) =
+                    (rows + count as i64, quantity + (0..count).map(|row| view.fixed(row)).sum::<i64>());
             }
             Ok(())
         };
         while let Some(path) = waiting.lock().ok().and_then(|mut files| files.next()) {
-            with_file(pipeline, path, |file| Ok(decode(file, 0, tables, None, &mut add).map_err(|halt| format!("{halt:?}"))?))?;
+            with_file(pipeline, path, |file| {
+                Ok(decode(file, 0, tables, None, &mut add).map_err(|halt| format!("{halt:?}"))?)
+            })?;
         }
         Result::Ok([rows, quantity])
     };

@@ -25,7 +25,9 @@ fn carry(mut client: TcpStream, to: u16, delay: Duration) -> io::Result<()> {
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let (mut from_server, mut to_client) = (server.try_clone()?, client.try_clone()?);
-    spawn(move || io::copy(&mut from_server, &mut to_client).and_then(|_| to_client.shutdown(Shutdown::Both)));
+    spawn(move || {
+        io::copy(&mut from_server, &mut to_client).and_then(|_| to_client.shutdown(Shutdown::Both))
+    });
     let (sender, receiver) = mpsc::sync_channel::<(Instant, Vec<u8>)>(256);
     spawn(move || {
         for (sent, bytes) in receiver {

@@ -45,14 +45,15 @@ pub fn byte_size(batch: &Batch) -> usize {
 pub struct ColumnBuilder {
     kind: ColumnType,
     rows: usize,
-    validity: Vec<u8>,
+    /// A bit for each row, at least as far as the last that is NULL.
+    nulls: Vec<u8>,
     values: Vec<u8>,
     ends: Vec<u8>,
 }
 
 impl ColumnBuilder {
     pub fn new(kind: ColumnType) -> Self {
-        Self { kind, rows: 0, validity: Vec::new(), values: Vec::new(), ends: Vec::new() }
+        Self { kind, rows: 0, nulls: Vec::new(), values: Vec::new(), ends: Vec::new() }
     }
 
     #[inline]
@@ -77,7 +78,30 @@ impl ColumnBuilder {
         } else {
             self.push_end();
         }
-        self.push_validity(false);
+        self.set_null(self.rows);
+        self.rows += 1;
+    }
+
+    /// Its value stays in the buffers, where nobody looks.
+    #[inline]
+    pub fn set_null(&mut self, row: usize) {
+        if self.nulls.len() <= row / 8 {
+            self.nulls.resize(row / 8 + 64, 0);
+        }
+        self.nulls[row / 8] |= 1 << (row % 8);
+    }
+
+    pub fn extend_fixed(&mut self, values: impl ExactSizeIterator<Item = i64>) {
+        self.rows += values.len();
+        append(&mut self.values, values.map(i64::to_le_bytes));
+    }
+
+    /// `ends` are places in `values`.
+    pub fn extend_bytes(&mut self, values: &[u8], ends: impl ExactSizeIterator<Item = u32>) {
+        let before = self.values.len() as u32;
+        self.rows += ends.len();
+        append(&mut self.ends, ends.map(|end| (before + end).to_le_bytes()));
+        self.values.extend_from_slice(values);
     }
 
     /// Adds NULLs until the column has so many rows.
@@ -93,7 +117,7 @@ impl ColumnBuilder {
     pub fn push_fixed(&mut self, value: i64) {
         debug_assert!(self.kind.is_fixed_width());
         self.values.extend_from_slice(&value.to_le_bytes());
-        self.push_validity(true);
+        self.rows += 1;
     }
 
     /// For the variable-width types.
@@ -108,7 +132,7 @@ impl ColumnBuilder {
         debug_assert!(!self.kind.is_fixed_width());
         write(&mut self.values);
         self.push_end();
-        self.push_validity(true);
+        self.rows += 1;
     }
 
     /// Takes back the rows after the first `rows`.
@@ -117,8 +141,8 @@ impl ColumnBuilder {
             return;
         }
         self.rows = rows;
-        self.validity.truncate(rows.div_ceil(8));
-        if let Some(partial) = self.validity.get_mut(rows / 8) {
+        self.nulls.truncate(rows.div_ceil(8));
+        if let Some(partial) = self.nulls.get_mut(rows / 8) {
             *partial &= (1 << (rows % 8)) - 1;
         }
         self.ends.truncate(rows * 4);
@@ -128,11 +152,15 @@ impl ColumnBuilder {
 
     /// The rows so far, as the table's column at `position`. The builder is left empty.
     pub fn finish(&mut self, position: usize) -> PackedColumn {
-        let full = std::mem::replace(self, Self::new(self.kind));
+        // The next batch will be much like this one.
+        let [values, ends] = [&self.values, &self.ends].map(|it| Vec::with_capacity(it.len() + it.len() / 8));
+        let mut full = std::mem::replace(self, Self { values, ends, ..Self::new(self.kind) });
+        full.nulls.resize(full.rows.div_ceil(8), 0);
+        full.nulls.iter_mut().for_each(|bits| *bits = !*bits);
         PackedColumn {
             position: position as u32,
             encoding: encoding_of(full.kind).into(),
-            validity: full.validity.into(),
+            validity: full.nulls.into(),
             values: full.values.into(),
             ends: full.ends.into(),
         }
@@ -142,15 +170,12 @@ impl ColumnBuilder {
     fn push_end(&mut self) {
         self.ends.extend_from_slice(&(self.values.len() as u32).to_le_bytes());
     }
+}
 
-    #[inline]
-    fn push_validity(&mut self, valid: bool) {
-        if self.rows.is_multiple_of(8) {
-            self.validity.push(0);
-        }
-        self.validity[self.rows / 8] |= u8::from(valid) << (self.rows % 8);
-        self.rows += 1;
-    }
+fn append<const N: usize>(out: &mut Vec<u8>, items: impl ExactSizeIterator<Item = [u8; N]>) {
+    let before = out.len();
+    out.resize(before + N * items.len(), 0);
+    out[before..].as_chunks_mut().0.iter_mut().zip(items).for_each(|(place, item)| *place = item);
 }
 
 /// A packed column whose encoding and buffer sizes have been checked.

@@ -56,6 +56,11 @@ impl Row {
         self.json = json;
     }
 
+    /// Whether it is neither spoiled nor in need of a warning.
+    pub fn has_no_remarks(&self) -> bool {
+        self.flaw.is_none() && !self.cut
+    }
+
     /// Makes this a bad row.
     pub fn spoil(&mut self, reason: impl Into<String>) {
         self.flaw.get_or_insert_with(|| reason.into());
@@ -204,6 +209,11 @@ pub struct Keys {
 }
 
 impl Keys {
+    /// By field. `None` once a record has had a key twice.
+    pub fn distinct(&self) -> Option<impl Iterator<Item = &str>> {
+        (self.by_key.len() == self.fields.len()).then(|| self.fields.iter().map(|(key, _)| key.as_str()))
+    }
+
     /// `record` is from 1. A new field is called `name`.
     #[inline]
     pub fn field(&mut self, key: &str, name: &str, record: u64, sink: &mut Sink) -> Result<usize, Halt> {

@@ -1,5 +1,7 @@
 //! Sends a file's rows to its table, or to those of its clients, and its bad rows to the rejects.
 
+use std::ops::Range;
+
 use blobsluice_config::Pipeline;
 use blobsluice_model::Result;
 use blobsluice_model::batch::BATCH_BYTES;
@@ -11,7 +13,7 @@ use indexmap::IndexMap;
 use super::build::{Builder, Guide};
 use super::roles::{Address, Roles};
 use super::sink::{FileField, Halt};
-use crate::typing::Value;
+use crate::typing::{Converter, Value};
 
 /// Where the parts of one file or archive member go.
 pub struct Outlet<'a> {
@@ -59,6 +61,21 @@ impl<'a> Batches<'a> {
             self.outlet.send(builder)?;
         }
         Ok(unfit)
+    }
+
+    /// For a file with no clients.
+    pub fn run(
+        &mut self,
+        fields: &[FileField],
+        lines: Range<u64>,
+        fill: impl FnMut(usize, &mut Converter) -> Option<()>,
+    ) -> Result<bool, Halt> {
+        let Some((_, Some(builder))) = self.builders.first_mut() else { return Ok(false) };
+        let is_taken = builder.run(fields, lines, fill)?;
+        if builder.bytes >= BATCH_BYTES {
+            self.outlet.send(builder)?;
+        }
+        Ok(is_taken)
     }
 
     fn place_of(&mut self, client: Option<String>, roles: &Roles) -> Result<usize, Halt> {

@@ -1,5 +1,7 @@
 //! Packs a file's records into batches whose columns have exactly the table's types.
 
+use std::ops::Range;
+
 use blobsluice_model::batch::{Batch, ColumnBuilder};
 use blobsluice_model::table::{Demand, Table};
 use blobsluice_model::types::ColumnType;
@@ -77,6 +79,37 @@ impl<'a> Builder<'a> {
         self.lines.extend_from_slice(&line.to_le_bytes());
         self.bytes += 8 * (1 + self.columns.len());
         Ok(None)
+    }
+
+    /// Takes all of the rows, or none.
+    pub fn run(
+        &mut self,
+        fields: &[FileField],
+        lines: Range<u64>,
+        mut fill: impl FnMut(usize, &mut Converter) -> Option<()>,
+    ) -> Result<bool, Halt> {
+        if fields.len() != self.columns.len() {
+            self.bind(fields)?;
+        }
+        let (row, were_cut) =
+            (self.lines.len() / 8, Vec::from_iter(self.columns.iter().map(|(_, it)| it.cut)));
+        let mut converters = self.columns.iter_mut().map(|(_, converter)| converter).enumerate();
+        let filled = converters.try_for_each(|(field, converter)| {
+            converter.column.pad_to(row);
+            fill(field, converter)
+        });
+        if filled.is_none() {
+            for ((_, converter), was_cut) in self.columns.iter_mut().zip(were_cut) {
+                converter.column.truncate(row);
+                converter.cut = was_cut;
+            }
+            return Ok(false);
+        }
+        lines.for_each(|line| self.lines.extend_from_slice(&line.to_le_bytes()));
+        self.bytes = self.lines.len()
+            + self.columns.iter().map(|(_, it)| it.column.byte_size()).sum::<usize>()
+            + self.rescued.byte_size();
+        Ok(true)
     }
 
     /// Rescues a value that does not fit, or takes its row back and gives the reason.

@@ -1,6 +1,7 @@
 //! Where a format's reader puts the fields and records of one file or archive member.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use blobsluice_config::{Limits, OnBadRow, Pipeline, Rule, Target};
 use blobsluice_model::Fault;
@@ -13,7 +14,7 @@ use blobsluice_model::types::ColumnType;
 use super::batches::Batches;
 use super::roles::{Address, Roles};
 use super::survey::Surveyor;
-use crate::typing::{Policy, Value};
+use crate::typing::{Converter, Policy, Value};
 
 /// The most that the rejects table keeps of a record.
 pub const RAW_BYTES: usize = 64 << 10;
@@ -178,6 +179,37 @@ impl<'a> Sink<'a> {
                 self.count()
             }
         }
+    }
+
+    /// Whether a reader may use a tuned path. Tests turn them all off, to compare them with the simple ones.
+    pub fn is_tuned(&self) -> bool {
+        #[cfg(test)]
+        return crate::testing::IS_TUNED.get();
+        #[cfg(not(test))]
+        true
+    }
+
+    /// Whether [`Self::run`] is worth a try: a first row has been taken, and none needs a look at its key.
+    pub fn takes_runs(&self) -> bool {
+        let is_endless = self.records_left > u64::from(u32::MAX);
+        self.notes.rows > 0
+            && is_endless
+            && self.roles.are_plain()
+            && matches!(self.work, Work::Build(_))
+            && self.is_tuned()
+    }
+
+    /// Takes the records at these lines a column at a time: `fill` adds a value for each to a field's converter.
+    /// If it fails, none is taken, and they are to be given one by one.
+    pub fn run(
+        &mut self,
+        lines: Range<u64>,
+        fill: impl FnMut(usize, &mut Converter) -> Option<()>,
+    ) -> Result<bool, Halt> {
+        let Work::Build(batches) = &mut self.work else { return Ok(false) };
+        let is_taken = batches.run(&self.fields, lines.clone(), fill)?;
+        self.notes.rows += if is_taken { lines.end - lines.start } else { 0 };
+        Ok(is_taken)
     }
 
     pub fn reject(&mut self, line: u64, reason: &str, raw: &str) -> Result<(), Halt> {

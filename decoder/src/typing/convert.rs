@@ -49,6 +49,9 @@ impl Converter {
             (Value::Null, _) => self.column.push_null(),
             (Value::Loose(text), ColumnType::Text) => self.column.push_bytes(text.as_bytes()),
             (Value::Loose(text), _) => return self.push_loose(text, self.reading.style),
+            (Value::String(text) | Value::Text(text), ColumnType::Text) => {
+                self.column.push_bytes(text.as_bytes())
+            }
             _ => return self.push_typed(value),
         }
         Some(())

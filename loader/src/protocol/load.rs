@@ -219,7 +219,9 @@ impl Load<'_> {
             if rebuilds {
                 self.session.recast(record).await?;
                 self.session.put_table(record).await?;
-                self.session.note(Some(&record.table.name), &format!("rebuilt table {}", record.table.name)).await?;
+                self.session
+                    .note(Some(&record.table.name), &format!("rebuilt table {}", record.table.name))
+                    .await?;
             }
             if rebuilds || record.table.is_keyed() {
                 self.session.merge(&record.table).await?;

@@ -118,6 +118,8 @@ async fn grow(session: &mut dyn Session, record: TableRecord, needs: &Needs) -> 
     let grown = TableRecord { table, ..record.clone() };
     session.grow_table(before, &grown).await?;
     session.put_table(&grown).await?;
-    session.note(Some(&before.name), &format!("changed table {}: {}", before.name, changes.join(", "))).await?;
+    session
+        .note(Some(&before.name), &format!("changed table {}: {}", before.name, changes.join(", ")))
+        .await?;
     Ok(Reshaped { table: grown.table, warnings })
 }

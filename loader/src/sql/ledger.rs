@@ -356,7 +356,12 @@ impl Ledger for SqlSession {
     }
 
     async fn note(&mut self, table: Option<&TableName>, text: &str) -> Result<()> {
-        let row = vec![self.own(), Datum::Number(Utc::now().timestamp_micros()), text.into(), table.map_or(Datum::Null, |name| name.to_string().into())];
+        let row = vec![
+            self.own(),
+            Datum::Number(Utc::now().timestamp_micros()),
+            text.into(),
+            table.map_or(Datum::Null, |name| name.to_string().into()),
+        ];
         self.insert("history", "pipeline, at, text, changed_table", vec![row], "").await?;
         // Only now and then, so that transactions seldom wait for one another here.
         if fastrand::u8(..16) == 0 {
@@ -370,8 +375,15 @@ impl Ledger for SqlSession {
     }
 
     async fn journal(&mut self, limit: u32, file: Option<&str>) -> Result<Journal> {
-        let [changes, others] = [true, false].map(|of_tables| format!("select at, text, changed_table {} order by at desc limit {limit}", self.history(of_tables)));
-        let sql = format!("select * from ({changes}) changes union all select * from ({others}) others order by at desc");
+        let [changes, others] = [true, false].map(|of_tables| {
+            format!(
+                "select at, text, changed_table {} order by at desc limit {limit}",
+                self.history(of_tables)
+            )
+        });
+        let sql = format!(
+            "select * from ({changes}) changes union all select * from ({others}) others order by at desc"
+        );
         let history =
             self.connection.query(&sql, &[self.own()]).await?.into_iter().map(|mut row| Happening {
                 at: DateTime::from_timestamp_micros(row.number().cast_signed()).unwrap_or_default(),

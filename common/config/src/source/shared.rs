@@ -32,7 +32,7 @@ macro_rules! source_keys {
             #[serde(default, with = "humantime_serde")]
             #[schemars(with = "Option<String>")]
             pub read_timeout: Option<std::time::Duration>,
-            /// The most requests at once, from one process. The default is 64.
+            /// The most requests at once, from one process. The default is 256, and 16 for a local folder.
             pub downloads: Option<usize>,
         }
 
@@ -90,8 +90,12 @@ pub struct Transfer {
 
 impl Default for Transfer {
     fn default() -> Self {
-        // At 30 ms a request, 64 at once fetch 2,000 small files a second.
-        Self { connect_timeout: Duration::from_secs(5), read_timeout: Duration::from_secs(30), downloads: 64 }
+        // At 30 ms a request, 256 at once fetch 8,000 small files a second.
+        Self {
+            connect_timeout: Duration::from_secs(5),
+            read_timeout: Duration::from_secs(30),
+            downloads: 256,
+        }
     }
 }
 

@@ -23,6 +23,9 @@ use tokio::sync::Semaphore;
 use self::walk::Walk;
 use crate::store::{BROWSED_PAGES, Names, Pages, Place, Store};
 
+/// Fewer than for a cloud, since each takes a thread.
+const USUAL_READERS: usize = 16;
+
 #[derive(Clone)]
 pub struct Folder {
     root: PathBuf,
@@ -34,7 +37,7 @@ impl Folder {
     pub fn new(source: &LocalSource, place: Place, resolver: &Resolver) -> Result<Self> {
         let key = place.key("path");
         let root = resolver.data_path(Path::new(&resolver.text(&source.path, &key)?), &key)?;
-        Ok(Self { root, place, readers: Arc::new(Semaphore::new(source.transfer().downloads)) })
+        Ok(Self { root, place, readers: Arc::new(Semaphore::new(source.downloads.unwrap_or(USUAL_READERS))) })
     }
 
     /// A folder that is missing, such as a lost mount, must not pass for an empty one.

@@ -1,7 +1,9 @@
 //! CSV and TSV, in any dialect.
 
 mod layout;
+mod marks;
 mod records;
+mod run;
 mod split;
 
 use std::collections::VecDeque;
@@ -11,6 +13,7 @@ use blobsluice_model::Fault;
 
 pub use self::records::Records;
 use self::records::{Record, unclosed_quote};
+use self::run::Run;
 use self::split::Flaw;
 pub use self::split::{Dialect, Splitter};
 use super::Reader;
@@ -32,7 +35,16 @@ impl Reader for Delimited {
         let Some(grid) = head(&mut records, &mut splitter, titles, sink)? else { return Ok(()) };
         let mut rows = Rows { grid, splitter };
         let mut bottom: VecDeque<(Record<'static>, String)> = VecDeque::new();
-        while let Some(record) = next_filled(&mut records, &mut rows.splitter)? {
+        let mut run =
+            Run::new(&rows.splitter.dialect, rule.null_value.as_deref()).filter(|_| rule.skip_bottom == 0);
+        // The rows of a run that the sink would not take as a whole.
+        let mut singly = 0usize;
+        loop {
+            if let Some(run) = run.as_mut().filter(|_| singly == 0 && sink.takes_runs()) {
+                singly = records.pass_runs(run, rows.grid.fields(), sink)?;
+            }
+            singly = singly.saturating_sub(1);
+            let Some(record) = next_filled(&mut records, &mut rows.splitter)? else { return Ok(()) };
             if rows.grid.skips() {
                 continue;
             }
@@ -50,7 +62,6 @@ impl Reader for Delimited {
                 rows.take(Record { raw: &raw, ..record }, sink)?;
             }
         }
-        Ok(())
     }
 }
 

@@ -2,8 +2,9 @@
 
 use blobsluice_model::{Fault, Result};
 
+use super::run::Run;
 use super::split::{Split, Splitter, Unfinished};
-use crate::read::RAW_BYTES;
+use crate::read::{Halt, RAW_BYTES, Sink};
 use crate::text::{Text, Window};
 
 pub struct Records<'a> {
@@ -41,6 +42,22 @@ impl<'a> Records<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// Gives `sink` the regular rows that come next. If it refuses a run, gives the number of that run's rows.
+    pub(super) fn pass_runs(&mut self, run: &mut Run, width: usize, sink: &mut Sink) -> Result<usize, Halt> {
+        loop {
+            let text = self.window.peek(4096).0;
+            run.split(&text[..text.floor_char_boundary(self.longest)], width);
+            let lines = self.line..self.line + run.rows as u64;
+            if run.rows == 0
+                || !sink.run(lines.clone(), |field, converter| run.fill(text, field, converter))?
+            {
+                return Ok(run.rows);
+            }
+            self.window.pass(run.length());
+            self.line = lines.end;
+        }
     }
 
     /// Moves past one record, and gives it without its text.

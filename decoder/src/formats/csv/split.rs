@@ -1,9 +1,10 @@
-//! Splits the record at the start of some text into cells. Pure, and the only code that knows of quoting.
+//! Splits the record at the start of some text into cells. Pure.
 
 use blobsluice_config::Symbol;
 use blobsluice_model::table::MAX_COLUMNS;
-use wide::u8x16;
+use fearless_simd::{Level, Simd, dispatch};
 
+use super::marks::{BLOCK, marks};
 use crate::typing::Value;
 
 /// No decision looks further ahead than two symbols.
@@ -56,7 +57,7 @@ pub struct Unfinished {
 pub struct Splitter {
     pub dialect: Dialect,
     /// The bytes at which something may happen. Unused ones are NUL.
-    marks: [u8x16; 5],
+    marks: [u8; 6],
     /// The delimiter, if it is one byte that starts no other symbol.
     lone_delimiter: Option<u8>,
     null: Option<String>,
@@ -80,11 +81,11 @@ impl Splitter {
         let first = |symbol: &str| symbol.bytes().next().unwrap_or(0);
         let ends = if dialect.line_end.is_empty() { *b"\n\r" } else { [first(&dialect.line_end), 0] };
         let marks =
-            [first(&dialect.delimiter), first(&dialect.quote), first(&dialect.escape), ends[0], ends[1]];
+            [first(&dialect.delimiter), first(&dialect.quote), first(&dialect.escape), ends[0], ends[1], 0];
         let lone_delimiter =
             (dialect.delimiter.len() == 1 && !marks[1..].contains(&marks[0])).then_some(marks[0]);
         let (spans, unescaped) = Default::default();
-        Self { dialect, marks: marks.map(u8x16::splat), lone_delimiter, null, spans, unescaped }
+        Self { dialect, marks, lone_delimiter, null, spans, unescaped }
     }
 
     /// The cells of the record last split, which `record` must start with. Past a table's most columns, one
@@ -113,6 +114,11 @@ impl Splitter {
 
     /// With `last`, the end of the text is the end of the file.
     pub fn split(&mut self, text: &str, last: bool) -> Result<Split, Unfinished> {
+        dispatch!(Level::new(), simd => self.split_with(simd, text, last))
+    }
+
+    #[inline(always)]
+    fn split_with<S: Simd>(&mut self, simd: S, text: &str, last: bool) -> Result<Split, Unfinished> {
         self.spans.clear();
         self.unescaped.clear();
         let bytes = text.as_bytes();
@@ -120,8 +126,10 @@ impl Splitter {
             if last { bytes.len() } else { text.floor_char_boundary(bytes.len().saturating_sub(LOOKAHEAD)) };
         let (mut cell, mut lines, mut flaw) = (Cell::default(), 0, None);
         let mut resume = 0;
-        for block in (0..limit).step_by(32) {
-            let mut marks = self.marks_in(&bytes[block..limit]);
+        for block in (0..limit).step_by(BLOCK) {
+            let mut marks =
+                marks(simd, &bytes[block..limit], self.marks).into_iter().fold(0, |all, found| all | found);
+            marks &= u64::MAX >> BLOCK.saturating_sub(limit - block);
             while marks != 0 {
                 let at = block + marks.trailing_zeros() as usize;
                 marks &= marks - 1;
@@ -178,22 +186,6 @@ impl Splitter {
         }
         self.close(text, cell, limit, &mut flaw);
         Ok(Split { length: limit, next: limit, lines, flaw })
-    }
-
-    /// A bit for each of the first 32 bytes that is a mark.
-    #[inline]
-    fn marks_in(&self, bytes: &[u8]) -> u32 {
-        let half = |bytes: &[u8; 16]| {
-            let lanes = u8x16::from_array(*bytes);
-            let nul = lanes.simd_eq(u8x16::splat(0));
-            self.marks.iter().fold(nul, |found, mark| found | lanes.simd_eq(*mark)).to_bitmask()
-        };
-        if let [low, high, ..] = bytes.as_chunks().0 {
-            return half(low) | half(high) << 16;
-        }
-        let mut padded = [[0; 16]; 2];
-        padded.as_flattened_mut()[..bytes.len()].copy_from_slice(bytes);
-        (half(&padded[0]) | half(&padded[1]) << 16) & ((1 << bytes.len()) - 1)
     }
 
     #[inline]

@@ -170,6 +170,20 @@ proptest! {
         prop_assert_eq!(found.into_iter().map(|record| record.1).collect::<Vec<_>>(), rows);
     }
 
+    /// `load` compares the two.
+    #[test]
+    fn runs_of_regular_rows_read_as_single_rows_do(
+        rows in prop::collection::vec((
+            prop_oneof![20 => "[0-9]{0,3}", 1 => "x| 7 |\"1\""],
+            prop_oneof![10 => "[a-zé ]{0,70}|\"([a,é]|\"\"){0,70}\"|N", 1 => "[a,\"\r\n\0\u{a0}\u{3000} ]{0,6}"],
+            prop_oneof![20 => ",(10:00)?(\n|\r\n)", 1 => "[,\r\n]{1,3}|,10:00:00.1234567\n"],
+        ), 0..60),
+        rule in prop::sample::select(&["", "null_value: N", "never_quoted: true", "header: false", "delimiter: '|'", "columns: {n: integer, t: time}"][..]),
+    ) {
+        let content = rows.iter().fold("n,s,t\n".to_owned(), |text, (n, s, t)| format!("{text}{n},{s}{t}"));
+        drop(Bench::rule(&format!("{{{rule}}}")).load("a.csv", content));
+    }
+
     #[test]
     fn chunks_and_oversize_records_move_no_boundary(
         content in "[aaaaaé,\t§|\"'«\\\\~\r\n\0]{0,600}",

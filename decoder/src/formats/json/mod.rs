@@ -1,5 +1,6 @@
 //! JSON documents and JSON Lines. Each record is an object, whose keys are the columns.
 
+mod flat;
 mod frame;
 
 use std::borrow::Cow;
@@ -10,6 +11,7 @@ use blobsluice_model::types::ColumnType;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use self::flat::Flat;
 use self::frame::Framer;
 use super::Reader;
 use super::csv::{Dialect, Records, Splitter};
@@ -123,6 +125,7 @@ impl Document<'_> {
 struct Objects {
     keys: Keys,
     row: Row,
+    flat: Flat,
 }
 
 impl Objects {
@@ -134,6 +137,9 @@ impl Objects {
         line: u64,
         sink: &mut Sink,
     ) -> Result<serde_json::Result<()>, Halt> {
+        if !oversize && let Some(values) = self.flat.read(text) {
+            return sink.row(line, values, &|_| text.to_owned()).map(Ok);
+        }
         if let Some(reason) = flaw(text, oversize, sink) {
             return sink.reject(line, &reason, text).map(Ok);
         }
@@ -161,6 +167,10 @@ impl Objects {
                 }
                 _ => self.row.push(field, Value::Number(json)),
             }
+        }
+        match self.keys.distinct().filter(|_| sink.is_tuned()) {
+            Some(keys) => self.flat.learn(keys),
+            None => self.flat.forget(),
         }
         self.row.send(sink, line, Some(text)).map(Ok)
     }

@@ -93,6 +93,26 @@ proptest! {
         prop_assert_eq!(found, values);
     }
 
+    /// `load` compares the two.
+    #[test]
+    fn flat_objects_read_as_serde_reads_them(
+        lines in prop::collection::vec(prop::collection::vec(("[aabbc]", prop_oneof![
+            4 => r#""([a-zé ]|\\["n\\]|\\u00e9){0,20}"|-?[1-9][0-9]{0,3}(\.[0-9])?(e-?[0-9])?|true|false|null"#,
+            1 => r#"[-+.01eE]{0,4}|"[a\t\\"]{0,12}"|"\\u(0000|d800)"|tru|\[1\]|1\} "#,
+        ]), 0..4), 0..20),
+        space in " ?",
+    ) {
+        let line = |entries: &Vec<(String, String)>| {
+            let entries: Vec<_> = entries.iter().map(|(key, value)| format!("{space}\"{key}\"{space}:{space}{value}")).collect();
+            format!("{{{}{space}}}\n", entries.join(","))
+        };
+        // A repeated key turns the tuned path off for the rest of a file.
+        for entries in &lines {
+            let content = format!("{{\"a\":null,\"b\":null,\"c\":null}}\n{}", line(entries).repeat(2));
+            drop(Bench::rule("{format: jsonl}").load("a.jsonl", content));
+        }
+    }
+
     #[test]
     fn what_is_not_json_never_loads_silently(text in r#"[\[\]{}:,"a1 \\]{0,12}"#) {
         let is_json = serde_json::Deserializer::from_str(&text).into_iter::<Value>().all(|value| value.is_ok());

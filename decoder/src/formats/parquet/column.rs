@@ -178,7 +178,7 @@ impl Column {
 
     /// `None` for a nested value. `text` holds what has to be spelled out.
     #[inline]
-    fn scalar<'a>(
+    pub fn scalar<'a>(
         &self,
         array: &'a dyn Array,
         at: usize,

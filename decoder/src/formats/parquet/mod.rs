@@ -1,6 +1,7 @@
 //! Parquet, read by ranges and a few rows at a time.
 
 mod column;
+mod run;
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -28,7 +29,7 @@ use crate::unpack::Content;
 
 /// About what the rows that are decoded at once take in the file, uncompressed.
 const STEP_BYTES: i64 = 1 << 20;
-const MOST_STEP_ROWS: i64 = 1024;
+const MOST_STEP_ROWS: i64 = 2048;
 
 pub struct Parquet;
 
@@ -62,7 +63,21 @@ impl Reader for Parquet {
         let (mut row, mut count) = (Row::default(), 0);
         for batch in batches(&file, &chosen, ProjectionMask::all())? {
             let batch = batch.map_err(damaged)?;
+            let end = count + batch.num_rows() as u64;
             for number in 0..batch.num_rows() {
+                // The file's first row readies the sink for runs.
+                if (number == 0 || count == 1)
+                    && sink.takes_runs()
+                    && batch.get_array_memory_size() < sink.record_limit()
+                {
+                    let rest = batch.slice(number, batch.num_rows() - number);
+                    if sink.run(count + 1..end + 1, |field, to| {
+                        run::fill(&columns[field], rest.column(field), to)
+                    })? {
+                        count = end;
+                        break;
+                    }
+                }
                 for (field, (column, array)) in columns.iter().zip(batch.columns()).enumerate() {
                     column.push(array, number, field, &mut row);
                 }

@@ -41,6 +41,27 @@ fn values_keep_their_declared_types() {
     );
 }
 
+/// `load` compares runs with single rows.
+#[test]
+fn long_columns_with_nulls_come_whole() {
+    let numbers = || (0..5000).map(|n| (n % 7 != 3).then_some(n - 100));
+    let arrays: [ArrayRef; 9] = [
+        Arc::new(Int32Array::from_iter(numbers())),
+        Arc::new(Int64Array::from_iter(numbers().map(|n| n.map(i64::from)))),
+        Arc::new(Float64Array::from_iter(numbers().map(|n| n.map(f64::from)))),
+        Arc::new(BooleanArray::from_iter(numbers().map(|n| n.map(|n| n % 3 == 0)))),
+        Arc::new(Date32Array::from_iter(numbers())),
+        Arc::new(TimestampMillisecondArray::from_iter(numbers().map(|n| n.map(i64::from)))),
+        Arc::new(TimestampMicrosecondArray::from_iter(numbers().map(|n| n.map(i64::from)))),
+        Arc::new(TimestampNanosecondArray::from_iter(numbers().map(|n| n.map(i64::from)))),
+        Arc::new(StringArray::from_iter(numbers().map(|n| n.map(|n| format!("é{n}"))))),
+    ];
+    for array in arrays {
+        let loaded = Bench::rule("{format: parquet}").load("a.parquet", written(array)).unwrap();
+        assert!(loaded.rows.iter().map(|(_, values)| values.len()).eq(numbers().map(|n| n.iter().len())));
+    }
+}
+
 #[test]
 fn nested_values_are_json() {
     let list = ListArray::from_iter_primitive::<Int32Type, _, _>([Some(vec![Some(1), None]), None]);
