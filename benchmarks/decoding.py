@@ -27,12 +27,22 @@ def decode(rig: Rig) -> None:
         runs: dict[str, tuple[str, list[object]]] = {
             "blobsluice": ("0", [TOOLS, "decode", kind, 1, *files]),
             "on two cores": ("0,1", [TOOLS, "decode", kind, 2, *files]),
-            **{peer: ("0", [sys.executable, PEERS, "decode", peer, kind, *files]) for peer in DECODERS if rig.with_peers},
+            **{
+                peer: ("0", [sys.executable, PEERS, "decode", peer, kind, *files])
+                for peer in DECODERS
+                if rig.with_peers
+            },
         }
         rounds = [{name: seconds(work, *run) for name, run in runs.items()} for _ in range(rig.rounds)]
         megabytes = sum(file.stat().st_size for file in files) / 1e6
         speeds = {name: megabytes / median(times[name] for times in rounds) for name in runs}
-        print(f"decoding {extension}, MB/s as stored: " + ", ".join(f"{name} {speed:.0f}" for name, speed in speeds.items()))
+        print(
+            f"decoding {extension}, MB/s as stored: "
+            + ", ".join(f"{name} {speed:.0f}" for name, speed in speeds.items())
+        )
         own, both, *peers = speeds.values()
-        print(f"  two cores are {both / own:.2f} times one" + (f"; one is {own / max(peers):.2f} times the fastest peer" if peers else ""))
+        print(
+            f"  two cores are {both / own:.2f} times one"
+            + (f"; one is {own / max(peers):.2f} times the fastest peer" if peers else "")
+        )
         shutil.rmtree(folder)

@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import median
 
 import psycopg
+
 from peers import LOADERS
 from rig import PEERS, TABLE, Rig, azure_source, check, expect, http, output_of, pipeline, query, tool, wait
 from workloads import COLUMNS, FORMATS, Workload, orders
@@ -36,7 +37,9 @@ class Limit:
         query(url, f"create schema root; create table {TABLE} ({columns}, {ours}, primary key (__file, __line))")
         start = time.perf_counter()
         with ThreadPoolExecutor() as pool:
-            list(pool.map(output_of, [["psql", "-qXc", f"\\copy {TABLE} from '{it}' binary", url] for it in self.parts]))
+            list(
+                pool.map(output_of, [["psql", "-qXc", f"\\copy {TABLE} from '{it}' binary", url] for it in self.parts])
+            )
         return time.perf_counter() - start
 
 
@@ -88,7 +91,9 @@ def beside_the_limit(rig: Rig, title: str, work: Workload, others: dict[str, Con
     times = race(rig, work, {"the limit": limit, "blobsluice": sync, **others})
     print(f"{title}, in {max(megabytes):.0f} MB:")
     for name, seconds in times.items():
-        print(f"  {name:14} {seconds:6.2f} s {seconds / times['the limit']:6.2f} times the limit {seconds / times['blobsluice']:6.2f} times sync")
+        print(
+            f"  {name:14} {seconds:6.2f} s {seconds / times['the limit']:6.2f} times the limit {seconds / times['blobsluice']:6.2f} times sync"
+        )
     shutil.rmtree(copies)
     shutil.rmtree(work.folder)
     return times
@@ -110,12 +115,19 @@ def small(rig: Rig) -> None:
 
 def large(rig: Rig) -> None:
     work = orders(rig.folder(), 1, 10_300_000)
-    beside_the_limit(rig, f"one file of {next(work.folder.iterdir()).stat().st_size / 1e9:.2f} GB, and one connection", work, {})
+    beside_the_limit(
+        rig, f"one file of {next(work.folder.iterdir()).stat().st_size / 1e9:.2f} GB, and one connection", work, {}
+    )
 
 
 def tenfold(rig: Rig) -> None:
-    once, ten = (beside_the_limit(rig, f"{n} files of 125,000 rows", orders(rig.folder(), n, 125_000), {}) for n in (16, 160))
-    print("time per row at ten times the size: " + ", ".join(f"{name} {ten[name] / once[name] / 10:.2f} times" for name in once))
+    once, ten = (
+        beside_the_limit(rig, f"{n} files of 125,000 rows", orders(rig.folder(), n, 125_000), {}) for n in (16, 160)
+    )
+    print(
+        "time per row at ten times the size: "
+        + ", ".join(f"{name} {ten[name] / once[name] / 10:.2f} times" for name in once)
+    )
 
 
 def delayed(rig: Rig) -> None:
@@ -128,7 +140,9 @@ def delayed(rig: Rig) -> None:
                 return rig.sync({**pipeline(work.folder, url), "source": azure_source(storage)}).seconds
 
         near, far = race(rig, work, {"near": partial(sync, 0, 0), "far": partial(sync, 30, 2)}).values()
-    print(f"10,000 small blobs through proxies: {near:.2f} s, and {far:.2f} s with 30 ms and 2 ms added, {far / near:.2f} times")
+    print(
+        f"10,000 small blobs through proxies: {near:.2f} s, and {far:.2f} s with 30 ms and 2 ms added, {far / near:.2f} times"
+    )
 
 
 def tables(rig: Rig) -> None:
@@ -161,7 +175,10 @@ def formats(rig: Rig) -> None:
 
 def increments(rig: Rig) -> None:
     """A small change to a dataset and to a plain table, at two sizes."""
-    for title, rule in [("an inc of 10,000 rows", {"mapping": "datasets", "settle": "0s"}), ("replacing 10,000 rows", {})]:
+    for title, rule in [
+        ("an inc of 10,000 rows", {"mapping": "datasets", "settle": "0s"}),
+        ("replacing 10,000 rows", {}),
+    ]:
         medians = []
         for size in (1_000_000, 10_000_000):
             folder, times = rig.folder(), []
@@ -178,4 +195,6 @@ def increments(rig: Rig) -> None:
                         query(url, "vacuum analyze")
             medians.append(median(times[1:]))
             shutil.rmtree(folder)
-        print(f"{title}: {medians[0]:.3f} s at 1,000,000 rows, {medians[1]:.3f} s at 10,000,000, {medians[1] / medians[0]:.2f} times")
+        print(
+            f"{title}: {medians[0]:.3f} s at 1,000,000 rows, {medians[1]:.3f} s at 10,000,000, {medians[1] / medians[0]:.2f} times"
+        )

@@ -20,7 +20,9 @@ def polars_load(folder: Path, url: str) -> Work:
     import polars
 
     def work() -> None:
-        frame = polars.scan_csv(folder / "*.csv", try_parse_dates=True, schema_overrides={"zip": polars.String}).collect()
+        frame = polars.scan_csv(
+            folder / "*.csv", try_parse_dates=True, schema_overrides={"zip": polars.String}
+        ).collect()
         with adbc.connect(url) as db, db.cursor() as cursor:
             cursor.adbc_ingest("orders", frame.to_arrow(), db_schema_name="root")
             db.commit()
@@ -65,7 +67,12 @@ def sling_load(folder: Path, url: str) -> Work:
         with tempfile.TemporaryDirectory() as home:
             target = ["--tgt-conn", f"{url}?sslmode=disable", "--tgt-object", "root.orders", "--mode", "full-refresh"]
             settings = {**os.environ, "SLING_HOME_DIR": home, "SLING_DIRECT_INSERT": "true"}
-            subprocess.run([program, "run", "--src-stream", f"file://{folder}/", *target], env=settings, check=True, stdout=sys.stderr)
+            subprocess.run(
+                [program, "run", "--src-stream", f"file://{folder}/", *target],
+                env=settings,
+                check=True,
+                stdout=sys.stderr,
+            )
 
     return work
 
@@ -117,7 +124,9 @@ DECODERS = {"pyarrow": pyarrow_decode, "Polars": polars_decode, "DuckDB": duckdb
 
 def main(job: str, peer: str, *rest: str) -> None:
     os.environ.update(RUNTIME__DLTHUB_TELEMETRY="false", SLING_DISABLE_TELEMETRY="true", DO_NOT_TRACK="1")
-    work = LOADERS[peer](Path(rest[0]), rest[1]) if job == "load" else DECODERS[peer](list(map(Path, rest[1:])), rest[0])
+    work = (
+        LOADERS[peer](Path(rest[0]), rest[1]) if job == "load" else DECODERS[peer](list(map(Path, rest[1:])), rest[0])
+    )
     start = time.perf_counter()
     result = work()
     seconds = time.perf_counter() - start

@@ -74,7 +74,9 @@ def azure_source(port: int) -> Json:
 
 @contextlib.contextmanager
 def serving(command: Sequence[object], port: int, **options: Any) -> Iterator[None]:
-    process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
+    process = subprocess.Popen(
+        [str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
+    )
     try:
         wait(lambda: succeeds(lambda: socket.create_connection(("127.0.0.1", port)).close()))
         yield
@@ -107,7 +109,12 @@ class Rig:
             shutil.chown(data, user)
         create = ["initdb", "-D", str(data), "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8"]
         subprocess.run(create, user=user, cwd=data, check=True, stdout=subprocess.DEVNULL)
-        settings = ["--shared_buffers=2GB", "--max_wal_size=8GB", "--listen_addresses=127.0.0.1", "--unix_socket_directories="]
+        settings = [
+            "--shared_buffers=2GB",
+            "--max_wal_size=8GB",
+            "--listen_addresses=127.0.0.1",
+            "--unix_socket_directories=",
+        ]
         stack.enter_context(serving(["postgres", "-D", data, "-p", port, *settings], port, user=user, cwd=data))
         self.port, self.server = port, f"postgres://postgres@127.0.0.1:{port}"
         wait(lambda: succeeds(lambda: query(f"{self.server}/postgres", "select")))

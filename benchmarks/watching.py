@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median, quantiles
 
 import psycopg
+
 from rig import BINARY, Json, Rig, azure_source, expect, free_port, http, query, serving, tool, wait
 from workloads import orders
 
@@ -39,21 +40,31 @@ def scan(rig: Rig) -> None:
         rig.sync({**pipeline, "source": {**source, "blob_patterns": ["part-0+\\.csv"]}})
         same = "revision, status, etag, modified_at, size, labels, fingerprint, failure, contents, version_id"
         names = "generate_series(1, 999999) n, concat('part-', lpad(n::text, 8, '0'), '.csv') name"
-        query(url, f"insert into _blobsluice.files (pipeline, key, path, {same}) select pipeline, name, name, {same} from _blobsluice.files, {names}")
+        query(
+            url,
+            f"insert into _blobsluice.files (pipeline, key, path, {same}) select pipeline, name, name, {same} from _blobsluice.files, {names}",
+        )
         query(url, "vacuum analyze")
         next_transaction = "select pg_snapshot_xmax(pg_current_snapshot())::text::bigint"
         before = query(url, next_transaction)[0][0]
         run = rig.sync(pipeline)
         expect(run.report["files_unchanged"], 1_000_000)
         writes = query(url, next_transaction)[0][0] - before
-        print(f"1,000,000 unchanged blobs: {run.seconds:.1f} s, {run.megabytes:.0f} MB, {writes} transactions that wrote")
+        print(
+            f"1,000,000 unchanged blobs: {run.seconds:.1f} s, {run.megabytes:.0f} MB, {writes} transactions that wrote"
+        )
         console(rig)
 
 
 def latency(rig: Rig) -> None:
     work, folder = orders(rig.folder(), 16, 125_000), rig.folder()
     folder.mkdir()
-    with azure(rig, 0) as source, rig.database() as url, rig.cluster() as urls, psycopg.connect(url, autocommit=True) as db:
+    with (
+        azure(rig, 0) as source,
+        rig.database() as url,
+        rig.cluster() as urls,
+        psycopg.connect(url, autocommit=True) as db,
+    ):
         pipeline = {
             "name": "bench",
             "sources": {"cloud": source, "disk": {"type": "local", "path": str(folder)}},
@@ -64,16 +75,26 @@ def latency(rig: Rig) -> None:
         }
         file, api = rig.home / "pipeline.yaml", urls["coordinator"] + "/api/v1/pipelines/bench"
         file.write_text(json.dumps(pipeline))
-        subprocess.run([BINARY, "apply", file, "--coordinator", urls["coordinator"]], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [BINARY, "apply", file, "--coordinator", urls["coordinator"]], check=True, stdout=subprocess.DEVNULL
+        )
         wait(lambda: http(api)["scanned_at"])
 
         def announce(name: str) -> None:
             subject = f"/blobServices/default/containers/c/blobs/new/{name}.csv"
-            event = {"id": name, "topic": "/a", "subject": subject, "eventType": "Microsoft.Storage.BlobCreated", "data": {}}
+            event = {
+                "id": name,
+                "topic": "/a",
+                "subject": subject,
+                "eventType": "Microsoft.Storage.BlobCreated",
+                "data": {},
+            }
             http(urls["scanner"] + "/events/bench?key=k", [event])
 
         def loaded(prefix: str) -> int:
-            rows = db.execute("select count(*) from _blobsluice.files where key >= %s and key < %s", [prefix, prefix + "~"])
+            rows = db.execute(
+                "select count(*) from _blobsluice.files where key >= %s and key < %s", [prefix, prefix + "~"]
+            )
             return int(rows.fetchall()[0][0])
 
         def milliseconds(name: str) -> float:

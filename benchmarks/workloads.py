@@ -31,7 +31,21 @@ COLUMNS = {
 }
 HEADER = ",".join(COLUMNS) + "\n"
 PLACES = ["Köln", "Malmö", "Quito", "Hà Nội", '"Austin, TX"', "Nagoya", "Mombasa", "Porto"]
-WORDS = ["ring", "twice", "porch", "side", "gate", "before", "nine", "keep", "upright", "and", "dry", "please", "locker"]
+WORDS = [
+    "ring",
+    "twice",
+    "porch",
+    "side",
+    "gate",
+    "before",
+    "nine",
+    "keep",
+    "upright",
+    "and",
+    "dry",
+    "please",
+    "locker",
+]
 # Drawing a cell from a pool is far quicker than making each anew, and a parser gains nothing from repeats.
 POOL = 50_000
 
@@ -114,7 +128,9 @@ def as_xml(csv: Path, path: Path) -> None:
     def element(record: dict[str, object]) -> str:
         return "".join(f"<{name}>{escape(str(value))}</{name}>" for name, value in record.items() if value is not None)
 
-    path.write_text("<orders>" + "".join(f"<order>{element(it)}</order>\n" for it in records(csv)) + "</orders>", "utf-8")
+    path.write_text(
+        "<orders>" + "".join(f"<order>{element(it)}</order>\n" for it in records(csv)) + "</orders>", "utf-8"
+    )
 
 
 def as_avro(csv: Path, path: Path) -> None:
