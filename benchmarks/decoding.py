@@ -9,10 +9,13 @@ from peers import DECODERS
 from rig import PEERS, TOOLS, Rig, expect, output_of
 from workloads import FORMATS, Workload, orders
 
+# Each file is read so many times, so that starting up counts for little.
+PASSES = 4
+
 
 def seconds(work: Workload, cores: str, command: list[object]) -> float:
     result = output_of(["taskset", "--cpu-list", cores, *command])
-    expect(result["totals"], [work.rows, work.quantity])
+    expect(result["totals"], [PASSES * work.rows, PASSES * work.quantity])
     return float(result["seconds"])
 
 
@@ -24,6 +27,7 @@ def decode(rig: Rig) -> None:
         files: list[Path] = [folder / f"{file.stem}.{extension}" for file in work.folder.iterdir()]
         for original, file in zip(work.folder.iterdir(), files, strict=True):
             convert(original, file)
+        files *= PASSES
         runs: dict[str, tuple[str, list[object]]] = {
             "blobsluice": ("0", [TOOLS, "decode", kind, 1, *files]),
             "on two cores": ("0,1", [TOOLS, "decode", kind, 2, *files]),
