@@ -19,7 +19,7 @@ use crate::text::fault_of;
 /// The content hash is made of one hash for each block, so that ranges may arrive in any order.
 const BLOCK: u64 = 256 << 10;
 /// The most blocks in one request.
-const RUN: u64 = 16;
+const RUN: u64 = 8;
 /// Requests that a stream keeps under way while its reader works.
 const READ_AHEAD: usize = 2;
 /// Blocks kept for readers that jump about, such as Parquet's.

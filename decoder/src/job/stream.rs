@@ -25,7 +25,7 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 impl Job<'_> {
     /// `None` if a file does not fit the tables.
     pub(super) async fn stream(&self, plan: Plan, tables: &[Table]) -> Result<Option<Done>, Stop> {
-        let (sender, mut receiver) = mpsc::channel(2);
+        let (sender, mut receiver) = mpsc::channel(1);
         let producer = Producer {
             pipeline: self.decoder.pipeline.clone(),
             tables: tables.to_vec(),
@@ -37,22 +37,18 @@ impl Job<'_> {
         let loading = async {
             let (mut held, mut bytes) = (Vec::new(), 0);
             while bytes < HELD_BYTES && !matches!(held.last(), Some(Part::Commit(_))) {
-                let part = receiver.recv().await?;
-                bytes += match &part {
-                    Part::Rows(batch) => batch::byte_size(batch),
-                    Part::Rejects(rejects) => {
-                        rejects.rows.iter().map(|row| 100 + row.raw.len()).sum::<usize>().min(BATCH_BYTES)
-                    }
-                    Part::Heartbeat | Part::Commit(_) => 0,
-                };
-                held.push(part);
+                let parcel: Parcel = receiver.recv().await?;
+                bytes += parcel.bytes;
+                held.extend(parcel.parts);
             }
             let rest = stream::unfold(receiver, async |mut receiver| {
-                let part =
-                    tokio::time::timeout(HEARTBEAT, receiver.recv()).await.unwrap_or(Some(Part::Heartbeat));
-                Some((part?, receiver))
+                let parts = match tokio::time::timeout(HEARTBEAT, receiver.recv()).await {
+                    Ok(parcel) => parcel?.parts,
+                    Err(_) => vec![Part::Heartbeat],
+                };
+                Some((stream::iter(parts), receiver))
             });
-            Some(self.decoder.loader.load(plan, stream::iter(held).chain(rest).boxed()).await)
+            Some(self.decoder.loader.load(plan, stream::iter(held).chain(rest.flatten()).boxed()).await)
         };
         let (decoded, loaded) = tokio::join!(decoding, loading);
         match (decoded?, loaded) {
@@ -72,21 +68,46 @@ fn hung_up() -> Fault {
     Fault::passing("the loader hung up")
 }
 
+/// Parts change threads together, since waking one for each small file would cost more than decoding it.
+#[derive(Default)]
+struct Parcel {
+    parts: Vec<Part>,
+    bytes: usize,
+}
+
+impl Parcel {
+    /// Whether it is now due.
+    fn add(&mut self, part: Part) -> bool {
+        self.bytes += match &part {
+            Part::Rows(batch) => batch::byte_size(batch),
+            Part::Rejects(rejects) => rejects.rows.iter().map(|row| 100 + row.raw.len()).sum(),
+            Part::Heartbeat | Part::Commit(_) => 0,
+        };
+        let is_due = self.bytes >= BATCH_BYTES / 2 || matches!(part, Part::Commit(_));
+        self.parts.push(part);
+        is_due
+    }
+}
+
 struct Producer {
     pipeline: Arc<Pipeline>,
     tables: Vec<Table>,
     rows: Arc<AtomicU64>,
-    sender: mpsc::Sender<Part>,
+    sender: mpsc::Sender<Parcel>,
 }
 
 impl Producer {
     /// Fails with the place of the file at which it stopped.
     fn run(self, actions: &[Action], abandoned: &CancellationToken) -> Result<Vec<Outcome>, (usize, Halt)> {
+        let mut parcel = Parcel::default();
         let mut emit = |part| {
             if let Part::Rows(batch) = &part {
                 self.rows.fetch_add(batch::row_count(batch) as u64, Ordering::Relaxed);
             }
-            self.sender.blocking_send(part).map_err(|_| hung_up())
+            if parcel.add(part) {
+                self.sender.blocking_send(std::mem::take(&mut parcel)).map_err(|_| hung_up())?;
+            }
+            Ok::<_, Fault>(())
         };
         let mut outcome = |place: usize, action: &Action| match action {
             Action::Record { outcome, .. } => Ok(outcome.clone()),

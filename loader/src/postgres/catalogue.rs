@@ -48,6 +48,19 @@ impl Dialect for PostgresDialect {
         format!("= any(${parameter})")
     }
 
+    /// An array for each column, since the server is slow to plan thousands of parameters.
+    fn rows(&self, rows: Vec<Vec<Datum>>) -> (String, Vec<Datum>) {
+        let mut columns = vec![Vec::new(); rows.first().map_or(0, Vec::len)];
+        for row in rows {
+            columns.iter_mut().zip(row).for_each(|(column, datum)| column.push(datum));
+        }
+        let parameters = (1..=columns.len()).map(|number| format!("${number}")).collect::<Vec<_>>();
+        (
+            format!("select * from unnest({})", parameters.join(",")),
+            columns.into_iter().map(Datum::List).collect(),
+        )
+    }
+
     fn for_share(&self) -> &'static str {
         " for share"
     }

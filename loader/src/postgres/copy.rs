@@ -1,5 +1,7 @@
 //! Rows in the binary format of COPY.
 
+use std::ops::Range;
+
 use blobsluice_model::decimal::Decimal;
 use blobsluice_model::moment::DAY;
 use blobsluice_model::types::ColumnType;
@@ -9,12 +11,17 @@ use crate::sql::columns::{Cell, Feed};
 
 pub const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 pub const TRAILER: &[u8] = &[0xff, 0xff];
+/// Small files share a message, and a large batch is sent while its bytes are still in the processor's cache.
+pub const MESSAGE_BYTES: usize = 240 << 10;
 /// PostgreSQL counts from 2000-01-01.
 const EPOCH_DAYS: i64 = 10_957;
 
-pub fn encode(feeds: &[Feed<'_>], rows: usize, out: &mut Vec<u8>) -> Result<()> {
-    out.reserve(rows * feeds.len() * 20);
-    for row in 0..rows {
+/// Takes from `rows` until `out` makes a message.
+pub fn encode(feeds: &[Feed<'_>], rows: &mut Range<usize>, out: &mut Vec<u8>) -> Result<()> {
+    out.reserve(MESSAGE_BYTES.next_power_of_two().saturating_sub(out.len()));
+    while out.len() < MESSAGE_BYTES
+        && let Some(row) = rows.next()
+    {
         out.extend_from_slice(&(feeds.len() as i16).to_be_bytes());
         for feed in feeds {
             match (feed.cell(row), feed.kind) {

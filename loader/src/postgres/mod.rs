@@ -3,6 +3,7 @@
 mod catalogue;
 mod copy;
 mod errors;
+mod parameters;
 mod tls;
 mod url;
 
@@ -91,16 +92,21 @@ struct Copy {
     place: String,
     sink: Pin<Box<CopyInSink<Bytes>>>,
     started: Instant,
+    unsent: Vec<u8>,
+}
+
+impl Copy {
+    async fn send(&mut self) -> Result<()> {
+        self.sink.feed(std::mem::take(&mut self.unsent).into()).await.map_err(classify)
+    }
 }
 
 impl Link {
     async fn client(&mut self) -> Result<&Object> {
         if let Some(mut copy) = self.copy.take() {
-            let ended = async {
-                copy.sink.feed(Bytes::from_static(copy::TRAILER)).await?;
-                copy.sink.as_mut().finish().await
-            };
-            ended.await.map_err(classify)?;
+            copy.unsent.extend(copy::TRAILER);
+            copy.send().await?;
+            copy.sink.as_mut().finish().await.map_err(classify)?;
         }
         self.client.as_ref().ok_or_else(|| Fault::bug("a closed connection was used"))
     }
@@ -145,16 +151,8 @@ impl Connection for Link {
     }
 
     async fn query(&mut self, sql: &str, parameters: &[Datum]) -> Result<Vec<Row>> {
-        fn typed(datum: &Datum) -> (&(dyn ToSql + Sync), Type) {
-            match datum {
-                Datum::Null => (&None::<&str>, Type::TEXT),
-                Datum::Number(number) => (number, Type::INT8),
-                Datum::Text(text) => (text, Type::TEXT),
-                Datum::List(texts) => (texts, Type::TEXT_ARRAY),
-            }
-        }
-        let rows =
-            self.client().await?.query_typed(sql, &parameters.iter().map(typed).collect::<Vec<_>>()).await;
+        let typed = parameters.iter().map(|datum| (datum as &(dyn ToSql + Sync), parameters::type_of(datum)));
+        let rows = self.client().await?.query_typed(sql, &typed.collect::<Vec<_>>()).await;
         let read = |row: tokio_postgres::Row| {
             let datum = |(at, column): (usize, &tokio_postgres::Column)| match *column.type_() {
                 Type::INT8 => {
@@ -215,7 +213,6 @@ impl Connection for Link {
     }
 
     async fn insert(&mut self, place: &str, feeds: &[Feed<'_>], rows: usize) -> Result<()> {
-        let mut data = Vec::new();
         let mut copy = match self.copy.take_if(|copy| copy.place == place && copy.started.elapsed() < PULSE) {
             Some(copy) => copy,
             None => {
@@ -224,16 +221,21 @@ impl Connection for Link {
                     columns::names(feeds.iter().map(|it| it.name))
                 );
                 let sink = self.client().await?.copy_in(&statement).await;
-                data.extend(copy::HEADER);
                 Copy {
                     place: place.to_owned(),
                     sink: Box::pin(self.settle(sink).await?),
                     started: Instant::now(),
+                    unsent: copy::HEADER.to_vec(),
                 }
             }
         };
-        copy::encode(feeds, rows, &mut data)?;
-        copy.sink.feed(data.into()).await.map_err(classify)?;
+        let mut rows = 0..rows;
+        while !rows.is_empty() {
+            copy::encode(feeds, &mut rows, &mut copy.unsent)?;
+            if copy.unsent.len() >= copy::MESSAGE_BYTES {
+                copy.send().await?;
+            }
+        }
         self.copy = Some(copy);
         Ok(())
     }

@@ -80,7 +80,7 @@ impl SqlSession {
         self.pipeline.as_str().into()
     }
 
-    /// `insert into TABLE (COLUMNS) values ... REST`, in as many statements as it takes.
+    /// `insert into TABLE (COLUMNS) ROWS REST`, in as many statements as it takes.
     async fn insert(
         &mut self,
         table: &str,
@@ -89,14 +89,11 @@ impl SqlSession {
         rest: &str,
     ) -> Result<Vec<Row>> {
         let mut returned = Vec::new();
-        for rows in rows.chunks(ROWS_IN_A_STATEMENT) {
-            let mut numbers = 1..;
-            let tuple = |row: &Vec<Datum>| {
-                numbers.by_ref().take(row.len()).map(|it| format!("${it}")).collect::<Vec<_>>().join(",")
-            };
-            let tuples = rows.iter().map(tuple).collect::<Vec<_>>().join("),(");
-            let sql = format!("insert into {} ({columns}) values ({tuples}) {rest}", self.ledger(table));
-            returned.extend(self.connection.query(&sql, &rows.concat()).await?);
+        let mut rows = rows.into_iter();
+        while rows.len() > 0 {
+            let (query, parameters) = self.dialect.rows(rows.by_ref().take(ROWS_IN_A_STATEMENT).collect());
+            let sql = format!("insert into {} ({columns}) {query} {rest}", self.ledger(table));
+            returned.extend(self.connection.query(&sql, &parameters).await?);
         }
         Ok(returned)
     }
@@ -196,7 +193,7 @@ impl Ledger for SqlSession {
             self.ledger("files"),
             self.dialect.among(2)
         );
-        let keys = Datum::List(files.iter().map(|file| file.key()).collect());
+        let keys = files.iter().map(|file| file.key()).collect();
         in_order_of(files, self.connection.query(&sql, &[self.own(), keys]).await?)
     }
 
@@ -278,7 +275,7 @@ impl Ledger for SqlSession {
         let mut parameters = vec![self.own()];
         if let TableQuery::Ids(ids) = query {
             sql += &format!(" and id {}", self.dialect.among(2));
-            parameters.push(Datum::List(ids.clone()));
+            parameters.push(ids.iter().cloned().collect());
         }
         self.connection.query(&sql, &parameters).await?.into_iter().map(table_record).collect()
     }

@@ -55,18 +55,28 @@ pub trait Dialect: Sync {
     fn by_bytes(&self) -> &'static str;
     /// A test that a value is in the list that this parameter holds.
     fn among(&self, parameter: usize) -> String;
+    /// A query that gives these rows in order, and its parameters.
+    fn rows(&self, rows: Vec<Vec<Datum>>) -> (String, Vec<Datum>);
     /// Ends a query, to keep its rows from changing.
     fn for_share(&self) -> &'static str;
     /// A statement that makes a temporary table, which lasts no longer than the transaction needs it.
     fn create_temporary(&self, name: &str, columns: &str) -> Vec<String>;
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(untagged)]
 pub enum Datum {
     Null,
     Number(i64),
     Text(String),
-    List(Vec<String>),
+    /// Of one kind, apart from NULLs.
+    List(Vec<Datum>),
+}
+
+impl<T: Into<Datum>> FromIterator<T> for Datum {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        Self::List(items.into_iter().map(Into::into).collect())
+    }
 }
 
 impl From<u64> for Datum {

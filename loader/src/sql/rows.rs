@@ -44,7 +44,9 @@ impl SqlSession {
         }
         let among = format!("{file} {}", self.dialect.among(next));
         tests.extend(
-            by_version.into_iter().map(|(version, files)| (among.clone(), vec![Datum::List(files)], version)),
+            by_version
+                .into_iter()
+                .map(|(version, files)| (among.clone(), vec![Datum::from_iter(files)], version)),
         );
         for (mut test, more, only) in tests {
             let mut parameters = [parameters.clone(), more].concat();

@@ -6,7 +6,7 @@ use blobsluice_model::table::{Table, TableName};
 use blobsluice_model::types::ColumnType;
 use rusqlite::{Connection, Result};
 
-use crate::sql::{Dialect, columns, quoted};
+use crate::sql::{Datum, Dialect, columns, quoted};
 use crate::store::TableRecord;
 
 const DRAFT: &str = "_blobsluice__draft";
@@ -48,6 +48,11 @@ impl Dialect for SqliteDialect {
 
     fn among(&self, parameter: usize) -> String {
         format!("in (select value from json_each(${parameter}))")
+    }
+
+    fn rows(&self, rows: Vec<Vec<Datum>>) -> (String, Vec<Datum>) {
+        let tuples = rows.iter().map(|row| vec!["?"; row.len()].join(",")).collect::<Vec<_>>();
+        (format!("values ({})", tuples.join("),(")), rows.into_iter().flatten().collect())
     }
 
     fn for_share(&self) -> &'static str {

@@ -130,7 +130,7 @@ impl Connection for Link {
             Datum::Null => Value::Null,
             Datum::Number(number) => Value::Integer(*number),
             Datum::Text(text) => Value::Text(text.clone()),
-            Datum::List(texts) => Value::Text(serde_json::Value::from(&texts[..]).to_string()),
+            Datum::List(items) => Value::Text(serde_json::json!(items).to_string()),
         });
         let datum = |value: ValueRef<'_>| match value {
             ValueRef::Integer(number) => Datum::Number(number),
