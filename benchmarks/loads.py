@@ -92,7 +92,7 @@ def beside_the_limit(rig: Rig, title: str, work: Workload, others: dict[str, Con
     print(f"{title}, in {max(megabytes):.0f} MB:")
     for name, seconds in times.items():
         print(
-            f"  {name:14} {seconds:6.2f} s {seconds / times['the limit']:6.2f} times the limit {seconds / times['blobsluice']:6.2f} times sync"
+            f"  {name:15} {seconds:6.2f} s {seconds / times['the limit']:6.2f} times the limit {seconds / times['blobsluice']:6.2f} times sync"
         )
     shutil.rmtree(copies)
     shutil.rmtree(work.folder)
@@ -114,10 +114,21 @@ def small(rig: Rig) -> None:
 
 
 def large(rig: Rig) -> None:
-    work = orders(rig.folder(), 1, 10_300_000)
-    beside_the_limit(
-        rig, f"one file of {next(work.folder.iterdir()).stat().st_size / 1e9:.2f} GB, and one connection", work, {}
-    )
+    work, packed = orders(rig.folder(), 1, 10_300_000), rig.folder()
+    file, megabytes = next(work.folder.iterdir()), []
+    packed.mkdir()
+    FORMATS["csv.gz"][1](file, packed / "orders.csv.gz")
+
+    def as_gzip(url: str) -> float:
+        with tool("azure", 1, packed) as port:
+            run = rig.sync({**pipeline(packed, url), "source": azure_source(port)})
+        megabytes.append(run.megabytes)
+        return run.seconds
+
+    title = f"one file of {file.stat().st_size / 1e9:.2f} GB, and one connection"
+    beside_the_limit(rig, title, work, {"as a gzip blob": as_gzip})
+    print(f"  the gzip blob took {max(megabytes):.0f} MB")
+    shutil.rmtree(packed)
 
 
 def tenfold(rig: Rig) -> None:
@@ -193,6 +204,8 @@ def increments(rig: Rig) -> None:
                     times.append(run.seconds)
                     if number == 0:
                         query(url, "vacuum analyze")
+                totals = query(url, f"select count(*), sum(v) from {'root.d' if rule else TABLE}")
+                expect(totals, [(size, 150_000) if rule else (size + 10_000, 50_000)])
             medians.append(median(times[1:]))
             shutil.rmtree(folder)
         print(

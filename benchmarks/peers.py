@@ -10,22 +10,30 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import Literal
 
 Work = Callable[[], object]
 
 
-def polars_load(folder: Path, url: str) -> Work:
+def polars_load(folder: Path, url: str, connections: int = 1) -> Work:
     import adbc_driver_postgresql.dbapi as adbc
     import polars
+
+    def ingest(frame: polars.DataFrame, mode: Literal["create", "append"] = "append") -> None:
+        with adbc.connect(url) as db, db.cursor() as cursor:
+            cursor.adbc_ingest("orders", frame.to_arrow(), mode, db_schema_name="root")
+            db.commit()
 
     def work() -> None:
         frame = polars.scan_csv(
             folder / "*.csv", try_parse_dates=True, schema_overrides={"zip": polars.String}
         ).collect()
-        with adbc.connect(url) as db, db.cursor() as cursor:
-            cursor.adbc_ingest("orders", frame.to_arrow(), db_schema_name="root")
-            db.commit()
+        ingest(frame.clear(), "create")
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(ingest, frame.iter_slices(-(-len(frame) // connections))))
 
     return work
 
@@ -41,6 +49,8 @@ def duckdb_load(folder: Path, url: str) -> Work:
 
 
 def dlt_load(folder: Path, url: str) -> Work:
+    # Several files, so that it loads them side by side.
+    os.environ["DATA_WRITER__FILE_MAX_ITEMS"] = "250000"
     import dlt
     import pyarrow.csv
     import pyarrow.dataset
@@ -118,7 +128,7 @@ def duckdb_decode(files: list[Path], kind: str) -> Work:
     return lambda: [db.execute(sql, [[str(file) for file in files]]).fetchall()[0][:2]]
 
 
-LOADERS = {"Polars + ADBC": polars_load, "DuckDB": duckdb_load, "dlt": dlt_load, "Sling": sling_load}
+LOADERS: dict[str, Callable[[Path, str], Work]] = {"Polars + ADBC": polars_load, "Polars, 2 COPYs": partial(polars_load, connections=2), "DuckDB": duckdb_load, "dlt": dlt_load, "Sling": sling_load}
 DECODERS = {"pyarrow": pyarrow_decode, "Polars": polars_decode, "DuckDB": duckdb_decode}
 
 

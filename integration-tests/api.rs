@@ -54,6 +54,33 @@ fn every_route_needs_a_token_and_the_read_only_one_cannot_act() {
 }
 
 #[test]
+fn every_refusal_has_a_cause() {
+    let p = Pipeline::sqlite();
+    let (_running, url) = p.run();
+    for (method, path, status) in
+        [("GET", "pipelines/test/files?state=odd", 400), ("POST", "drafts/check", 415), ("GET", "none", 404)]
+    {
+        let reply = request(method, &format!("{url}/api/v1/{path}"), &[], "");
+        assert_eq!((reply.status, reply.json()["cause"].is_string()), (status, true), "{path}");
+    }
+}
+
+#[test]
+fn an_edit_leaves_a_files_relative_paths_where_they_were() {
+    let mut p = Pipeline::sqlite();
+    let folders = format!("{},{}", p.files().display(), p.home().display());
+    p.env.push(("BLOBSLUICE_ALLOW_FOLDER".into(), folders));
+    let (_running, url) = p.run();
+    p.config["rules"] = json!([{"table": "edited"}]);
+    p.put("a.csv", "k\n1\n");
+    assert_eq!(
+        request("PUT", &format!("{url}/api/v1/pipelines/test"), &[], p.config.to_string()).status,
+        200
+    );
+    wait_for("the new table", || p.db.table("root.edited").count() == 1);
+}
+
+#[test]
 fn a_session_works_only_from_the_console_and_until_it_is_closed() {
     let p = with_tokens();
     let (_running, url) = p.run();

@@ -105,6 +105,37 @@ fn throttling_defers_the_pipeline_and_loses_nothing() {
 }
 
 #[test]
+fn a_throttled_account_holds_up_no_other() {
+    let (mut p, mock) = mocked(|asked| match asked.field("comp") {
+        "list" => page(&(0..40).map(|n| blob(&format!("{n}.csv"), "")).collect::<String>(), ""),
+        _ => (503, vec![("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT".to_owned())], String::new()),
+    });
+    let busy = p.config.as_object_mut().unwrap().remove("source");
+    p.config["sources"] = json!({"busy": busy, "good": {"type": "local", "path": p.files()}});
+    p.config["interval"] = json!("200ms");
+    p.rule(json!({"mapping": "files"}));
+    let _running = p.run();
+    let reads = || mock.requests().iter().filter(|asked| asked.field("comp").is_empty()).count();
+    wait_for("the first refusal", || reads() > 0);
+    p.put("late.csv", "k\n1\n");
+    wait_for("the other source's file", || p.db.table("root.late").count() == 1);
+    assert!(reads() < 40, "the date in Retry-After was not waited for");
+}
+
+#[test]
+fn a_blob_that_may_not_be_read_fails_alone() {
+    let (p, _mock) = mocked(|asked| match asked.field("comp") {
+        "list" => page(&["a.csv", "b.csv", "c.csv"].map(|name| blob(name, "")).concat(), ""),
+        _ if asked.path.ends_with("b.csv") => {
+            (403, vec![("x-ms-error-code", "AuthorizationPermissionMismatch".to_owned())], String::new())
+        }
+        _ => content("1"),
+    });
+    p.failing_sync().mentions(&["b.csv"]);
+    assert_eq!(p.table().values("__file"), ["a.csv", "c.csv"]);
+}
+
+#[test]
 fn an_archived_blob_loads_once_it_is_rehydrated() {
     let mut p = Pipeline::sqlite().on_azure();
     p.put("a.csv", "k\n1\n");

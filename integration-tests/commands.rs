@@ -68,9 +68,11 @@ fn check_shows_what_it_found_and_writes_nothing() {
 fn a_mistake_reads_like_a_compilers() {
     let mut p = Pipeline::sqlite();
     p.rule(json!({"delimeter": ";"}));
+    let text = std::fs::read_to_string(p.save()).unwrap();
+    let line = 1 + text.lines().position(|line| line.contains("delimeter")).unwrap();
     p.call(&["sync"]).expect(2).mentions(&[
         "error: unknown key `delimeter`",
-        "pipeline.yaml:8:",
+        &format!("pipeline.yaml:{line}:"),
         "help: did you mean `delimiter`?",
     ]);
     call(&["sync", "nowhere.yaml"]).expect(2).mentions(&["nowhere.yaml"]);

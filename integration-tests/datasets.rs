@@ -11,6 +11,9 @@ on_both_engines!(
     a_full_replaces_every_client_and_leaves_views_alone,
     a_replay_that_lacks_a_file_changes_nothing,
     more_files_than_an_event_holds_apply_in_order,
+    a_part_that_is_deleted_still_holds_the_others_back,
+    a_dropped_table_does_not_come_back_in_part,
+    only_a_full_changes_the_key,
     any_history_ends_as_the_model_says,
 );
 
@@ -70,6 +73,46 @@ fn more_files_than_an_event_holds_apply_in_order(p: Pipeline) {
     let report = p.sync();
     assert_eq!((&report["files_loaded"], &report["files_superseded"]), (&json!(300), &json!(1)));
     assert_eq!(rows(&p, "root.d"), [["1", "300"]]);
+}
+
+fn a_part_that_is_deleted_still_holds_the_others_back(p: Pipeline) {
+    let p = dataset(p);
+    p.load(&name(1, "full"), "cp__id,v\n1,10\n");
+    p.put(&name(2, "full_part1"), "cp__id,v\n2,20\n");
+    p.put(&name(2, "full_part2"), b"\xff");
+    p.failing_sync();
+    p.remove(&name(2, "full_part2"));
+    for _ in 0..2 {
+        p.failing_sync().mentions(&["_part2.csv is missing"]);
+    }
+    assert_eq!(rows(&p, "root.d"), [["1", "10"]]);
+    p.call(&["skip", "--file", &name(2, "full_part2")]).expect(0);
+    p.sync();
+    assert_eq!(rows(&p, "root.d"), [["2", "20"]]);
+}
+
+fn a_dropped_table_does_not_come_back_in_part(p: Pipeline) {
+    let p = dataset(p);
+    p.load(&name(1, "full"), "cp__id,v\n1,10\n");
+    p.remove(&name(1, "full"));
+    p.sync();
+    p.call(&["verify", "--deep"]).expect(0).mentions(&["1 file not checked"]);
+    p.db.query(&format!("drop table {}", p.db.table("root.d").quoted));
+    p.put(&name(2, "inc"), "cp__id,v\n2,20\n");
+    p.failing_sync().mentions(&["dropped", &name(1, "full")]);
+    p.load(&name(1, "full"), "cp__id,v\n1,10\n");
+    assert_eq!(rows(&p, "root.d"), [["1", "10"], ["2", "20"]]);
+}
+
+fn only_a_full_changes_the_key(p: Pipeline) {
+    let p = dataset(p);
+    p.load(&name(1, "full"), "cp__id,v\n01/31/2026,a\n");
+    p.put(&name(2, "inc"), "cp__id,v\n01/31/2026,b\nx,b\n");
+    p.failing_sync().mentions(&["cp__id", "--rebuild"]);
+    assert_eq!(rows(&p, "root.d"), [["2026-01-31", "a"]]);
+    p.load(&name(3, "full"), "cp__id,cp__k,v\nx,1,c\nx,2,c\n");
+    assert_eq!(rows(&p, "root.d"), [["x", "c"], ["x", "c"]]);
+    p.call(&["verify", "--deep"]).expect(0);
 }
 
 /// Keys with their values. `None` deletes.

@@ -15,6 +15,8 @@ on_both_engines!(
     resync_takes_just_what_it_is_asked_for,
     a_rebuild_keeps_rows_that_it_cannot_read,
     a_rebuild_changes_the_key,
+    a_key_outlives_its_file_and_follows_a_new_time,
+    a_key_becomes_text_only_by_a_rebuild,
     status_shows_what_waits_and_what_was_skipped,
 );
 
@@ -68,8 +70,9 @@ fn a_narrowed_rule_removes_nothing(mut p: Pipeline) {
     p.config["source"]["blob_prefix"] = json!("z");
     p.remove("deep/a.csv");
     p.remove("b.csv");
-    p.sync();
+    p.call(&["sync"]).expect(0).mentions(&["no rule takes any file"]);
     assert_eq!(p.table().count(), 2);
+    p.call(&["verify"]).expect(0).mentions(&["deep/a.csv", "no source or rule takes it"]);
 }
 
 fn verify_names_each_difference(p: Pipeline) {
@@ -122,6 +125,35 @@ fn a_rebuild_keeps_rows_that_it_cannot_read(p: Pipeline) {
         (vec!["n".to_owned()], vec!["3".to_owned()])
     );
     p.call(&["verify", "--deep"]).expect(0);
+}
+
+fn a_key_outlives_its_file_and_follows_a_new_time(mut p: Pipeline) {
+    p.rule(json!({"key": "id"}));
+    for (name, content, seconds) in [
+        ("a.csv", "id,v\n1,a\n", 10),
+        ("b.csv", "id,v\n1,b\n2,b\n", 20),
+        ("b.csv", "id,v\n1,b\n", 21),
+        ("a.csv", "id,v\n1,a\n", 30),
+    ] {
+        put_at(&p, name, content, seconds);
+        p.sync();
+    }
+    p.call(&["verify", "--deep"]).expect(0);
+    p.call(&["resync", "--rebuild"]).expect(1).mentions(&["--force"]);
+    assert_eq!(p.table().select("id, v", "order by id"), [["1", "a"], ["2", "b"]]);
+    p.call(&["resync", "--rebuild", "--force"]).expect(0);
+    assert_eq!(p.table().rows("id v"), [["1", "a"]]);
+}
+
+fn a_key_becomes_text_only_by_a_rebuild(mut p: Pipeline) {
+    p.rule(json!({"key": "id"}));
+    put_at(&p, "a.csv", "id,v\n1.50,a\n", 10);
+    p.sync();
+    put_at(&p, "b.csv", "id,v\n1.50,b\nx,b\n", 20);
+    p.failing_sync().mentions(&["b.csv", "`columns`", "--rebuild"]);
+    p.rule(json!({"key": "id", "columns": {"id": "text"}}));
+    p.call(&["resync", "--rebuild"]).expect(0);
+    assert_eq!(p.table().select("id, v", "order by id"), [["1.50", "b"], ["x", "b"]]);
 }
 
 fn a_rebuild_changes_the_key(mut p: Pipeline) {

@@ -69,7 +69,7 @@ impl Hand {
             settings: self.1.clone(),
             tables: Vec::from_iter(tables),
             files: files.iter().map(file).collect(),
-            guard: None,
+            ..Plan::default()
         }
     }
 

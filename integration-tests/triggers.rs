@@ -69,6 +69,55 @@ fn the_webhook_takes_either_key_and_no_other() {
 }
 
 #[test]
+fn a_repeat_or_a_broken_event_hides_no_other_of_its_batch() {
+    let mut p = Pipeline::sqlite().on_azure();
+    let (_process, url) = running(&mut p, json!({"type": "event_grid", "key": "k"}));
+    let mut batch = r#"{"subject": "\ud83d"}"#.to_owned();
+    for value in ["1", "2"] {
+        p.put("a.csv", format!("k\n{value}\n"));
+        batch += &format!(",{}", event(&p, "a.csv"));
+        assert_eq!(
+            request("POST", &format!("{url}/events/test?key=k"), &[], format!("[{batch}]")).status,
+            200
+        );
+        wait_for("the value", || p.table().count() == 1 && p.table().values("k") == [value]);
+    }
+}
+
+#[test]
+fn both_handshakes_are_answered_and_a_cloud_event_does_not_wait_for_a_slower_rule() {
+    let mut p = Pipeline::sqlite().on_azure();
+    p.config["rules"] = json!([{"folder": "slow", "settle": "1h"}, {"settle": "1s"}]);
+    let (_process, url) = running(&mut p, json!({"type": "event_grid", "key": "k"}));
+    let hook = format!("{url}/events/test?key=k");
+    let probe = json!([{"eventType": "Microsoft.EventGrid.SubscriptionValidationEvent", "data": {"validationCode": "7"}}]);
+    assert_eq!(request("POST", &hook, &[], probe.to_string()).json(), json!({"validationResponse": "7"}));
+    let allowed = request("OPTIONS", &hook, &[("webhook-request-origin", "grid")], "");
+    assert_eq!(allowed.header("webhook-allowed-origin"), "grid");
+    for name in ["slow/a.csv", "a.csv"] {
+        p.put(name, "k\n1\n");
+        let it = event(&p, name);
+        let cloud = json!({"specversion": "1.0", "id": it["id"], "type": it["eventType"], "source": it["topic"], "subject": it["subject"]});
+        assert_eq!(request("POST", &hook, &[], cloud.to_string()).status, 200);
+    }
+    wait_for("the file that settles first", || p.table().count() == 1);
+}
+
+#[test]
+fn a_scan_counts_the_files_that_no_event_announced() {
+    let mut p = Pipeline::sqlite().on_azure();
+    (p.config["triggers"], p.config["interval"]) =
+        (json!([{"type": "event_grid", "key": "k"}]), json!("200ms"));
+    p.put("first.csv", "k\n1\n");
+    let (_process, url) = p.run();
+    wait_for("the back-fill", || p.table().count() == 1);
+    p.put("unannounced.csv", "k\n1\n");
+    wait_for("the count", || {
+        get(&format!("{url}/metrics")).body.contains("unannounced_files_total{pipeline=\"test\"} 1\n")
+    });
+}
+
+#[test]
 fn renames_deletions_and_foreign_events_each_have_their_effect() {
     let (mut p, elsewhere) =
         (Pipeline::sqlite().on_azure(), Mock::start(|_| (200, Vec::new(), String::new())));

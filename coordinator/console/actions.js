@@ -55,11 +55,12 @@ async function verify(name) {
   ], "Verify");
   if (!answers) return;
   announce(note("busy", "Verifying…"));
-  /** @type {{files: number, tables: number, rows: number, differences: {file: string, difference: string}[]}} */
-  const { files, tables, rows, differences } = await call("POST", pipelinePath(name, "verify"), { deep: answers.has("deep") });
+  /** @type {{files: number, tables: number, rows: number, differences: {file: string, difference: string}[], not_checked: {file: string, difference: string}[]}} */
+  const { files, tables, rows, differences, not_checked: unchecked } = await call("POST", pipelinePath(name, "verify"), { deep: answers.has("deep") });
   const scope = h("p", {}, `${counted(files, "file")}, ${counted(tables, "table")} and ${counted(rows, "row")} were compared.`);
-  const listed = differences.slice(0, 200).map(({ file, difference }) => [h("code", { class: "wrap" }, file), difference]);
-  await ask(differences.length ? counted(differences.length, "difference") : "Everything agrees", [scope, listed.length > 0 && table(["File", "Difference"], listed)]);
+  const listed = [...differences, ...unchecked].slice(0, 200).map(({ file, difference }) => [h("code", { class: "wrap" }, file), difference]);
+  const agreement = unchecked.length ? `No differences, and ${counted(unchecked.length, "file")} not checked` : "Everything agrees";
+  await ask(differences.length ? counted(differences.length, "difference") : agreement, [scope, listed.length > 0 && table(["File", "Difference"], listed)]);
 }
 
 /** @param {string} name */

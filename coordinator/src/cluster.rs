@@ -160,6 +160,17 @@ impl Coordinator {
         Ok(state.activity.get(name).into_iter().flat_map(|it| &it.samples).copied().collect())
     }
 
+    /// Keeps the number of live nodes in the metrics, which must fall even when no node is left to beat.
+    pub async fn measure(self: std::sync::Arc<Self>) {
+        loop {
+            for role in [Role::Scanner, Role::Decoder, Role::Loader] {
+                metrics::gauge!("blobsluice_nodes", "role" => role_name(role))
+                    .set(self.state().with(role).count() as f64);
+            }
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    }
+
     pub fn heartbeat(&self, beat: Beat) -> Assignment {
         let mut state = self.state();
         let (url, known) = (beat.url.clone(), beat.catalogue.clone());
@@ -175,10 +186,6 @@ impl Coordinator {
             true => state.nodes.remove(&url),
             false => state.nodes.insert(url.clone(), (beat, Instant::now())),
         };
-        for role in [Role::Scanner, Role::Decoder, Role::Loader] {
-            metrics::gauge!("blobsluice_nodes", "role" => role_name(role))
-                .set(state.with(role).count() as f64);
-        }
         let catalogue = digest(
             state
                 .pipelines

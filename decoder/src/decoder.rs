@@ -1,5 +1,6 @@
 //! One event: claim its files, open them, load them, and try again as each fault's class says.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -28,8 +29,8 @@ pub struct Decoder {
     pub(crate) storage: Arc<dyn Storage>,
     pub(crate) loader: Arc<dyn Loader>,
     pub(crate) rows_decoded: Arc<AtomicU64>,
-    /// Patience has run out, so until something succeeds each event gets one attempt.
-    has_given_up: AtomicBool,
+    /// By source: patience has run out, so until something succeeds each event gets one attempt.
+    has_given_up: BTreeMap<String, AtomicBool>,
 }
 
 /// A file of an event that is not finished.
@@ -41,7 +42,9 @@ pub struct Pending {
 
 impl Decoder {
     pub fn new(pipeline: Arc<Pipeline>, storage: Arc<dyn Storage>, loader: Arc<dyn Loader>) -> Self {
-        Self { pipeline, storage, loader, rows_decoded: Arc::default(), has_given_up: AtomicBool::new(false) }
+        let has_given_up =
+            pipeline.sources.keys().map(|name| (name.clone(), AtomicBool::new(false))).collect();
+        Self { pipeline, storage, loader, rows_decoded: Arc::default(), has_given_up }
     }
 
     /// Committed or not, for a progress bar.
@@ -63,7 +66,14 @@ impl Decoder {
             .collect();
         // Locking one entry twice in a load would fail it.
         pending.sort_by(|a, b| a.write.file.cmp(&b.write.file));
-        pending.dedup_by(|a, b| a.write.file == b.write.file);
+        pending.dedup_by(|other, kept| {
+            let is_same_file = other.write.file == kept.write.file;
+            // One write may be done and the other not, so neither's key can stand for both.
+            if is_same_file && other.write.id != kept.write.id {
+                kept.write.id.clear();
+            }
+            is_same_file
+        });
 
         let lease = Lease {
             holder: format!("{:032x}", fastrand::u128(..)),
@@ -105,6 +115,11 @@ impl Decoder {
             .with_max_delay(Duration::from_secs(3));
         let mut delays = backoff.with_jitter().without_max_times().with_total_delay(Some(PATIENCE)).build();
         let mut restarts = 0..MOST_RESTARTS;
+        let Some(has_given_up) =
+            pending.first().and_then(|it| self.has_given_up.get(&it.location.shard.source))
+        else {
+            return Ok(());
+        };
         while !pending.is_empty() {
             let fault = match self.attempt(holder, pending, verdict, summary).await {
                 Ok(()) if pending.is_empty() => break,
@@ -117,11 +132,11 @@ impl Decoder {
             };
             let delay = match fault.class {
                 Class::Moved => restarts.next().map(|count| Duration::from_millis(fastrand::u64(..=count))),
-                Class::Passing if !self.has_given_up.load(Ordering::Relaxed) => delays.next(),
+                Class::Passing if !has_given_up.load(Ordering::Relaxed) => delays.next(),
                 Class::Passing | Class::NeedsPerson | Class::BadFile => None,
             };
             let Some(delay) = delay else {
-                self.has_given_up.fetch_or(fault.class == Class::Passing, Ordering::Relaxed);
+                has_given_up.fetch_or(fault.class == Class::Passing, Ordering::Relaxed);
                 return Err(fault);
             };
             let class: &str = fault.class.into();
@@ -129,7 +144,7 @@ impl Decoder {
             tracing::debug!(pipeline = self.pipeline.name, "trying again: {fault}");
             tokio::time::sleep(delay).await;
         }
-        self.has_given_up.store(false, Ordering::Relaxed);
+        has_given_up.store(false, Ordering::Relaxed);
         Ok(())
     }
 
@@ -170,17 +185,8 @@ impl Decoder {
         }
 
         let started = Instant::now();
-        let opening = granted.into_iter().map(async |(file, mut item)| {
-            let head = file.size.saturating_mul(2).clamp(64 << 10, SMALL_FILE_BYTES);
-            item.open(&self.pipeline, &*self.storage, &file.location, head, false).await?;
-            verdict
-                .filter(|_| item.reading().is_some())
-                .into_iter()
-                .for_each(|fault| item.fail(fault.clone()));
-            Ok::<_, Fault>(item)
-        });
         let (items, left): (Vec<_>, Vec<_>) =
-            try_join_all(opening).await?.into_iter().partition(Item::is_written);
+            self.open(granted, verdict).await?.into_iter().partition(Item::is_written);
         self.time("open", started);
         summary.files_deferred +=
             left.iter().filter(|item| matches!(item.action, Action::Defer)).count() as u64;
@@ -205,6 +211,35 @@ impl Decoder {
             loads.extend(Some(job.items).filter(|items| !items.is_empty()));
         }
         Ok(())
+    }
+
+    /// A refusal of every file is the source's fault. One of only some, by an ACL or a key of their own, is theirs.
+    async fn open(&self, granted: Vec<(&Pending, Item)>, verdict: Option<&Fault>) -> Result<Vec<Item>> {
+        let opening = granted.into_iter().map(async |(file, mut item)| {
+            let head = file.size.saturating_mul(2).clamp(64 << 10, SMALL_FILE_BYTES);
+            match item.open(&self.pipeline, &*self.storage, &file.location, head, false).await {
+                Err(fault) if fault.class != Class::NeedsPerson => Err(fault),
+                opened => Ok((item, opened.err())),
+            }
+        });
+        let opened = try_join_all(opening).await?;
+        if let Some((_, Some(refusal))) = opened.first()
+            && opened.iter().all(|(_, refusal)| refusal.is_some())
+        {
+            return Err(refusal.clone());
+        }
+        let judged = opened.into_iter().map(|(mut item, refusal)| {
+            if let Some(fault) = refusal.or(verdict.filter(|_| item.reading().is_some()).cloned()) {
+                item.fail(Fault { class: Class::BadFile, ..fault });
+            }
+            item
+        });
+        Ok(judged.collect())
+    }
+
+    /// Whether a source is throttling, and has others beside it that its events would hold up.
+    pub(crate) fn is_in_the_way(&self, source: &str) -> bool {
+        self.pipeline.sources.len() > 1 && self.storage.throttles(source)
     }
 
     pub(crate) fn time(&self, stage: &'static str, started: Instant) {

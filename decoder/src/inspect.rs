@@ -7,7 +7,7 @@ use blobsluice_model::event::SMALL_FILE_BYTES;
 use blobsluice_model::file::{ObjectName, Shard, member_path};
 use blobsluice_model::ledger::{FileStatus, Outcome};
 use blobsluice_model::load::{Group, TableQuery, all_files};
-use blobsluice_model::report::{Difference, Inspector, Preview, Summary, counted};
+use blobsluice_model::report::{Comparison, Difference, Inspector, Preview, Summary, counted};
 use blobsluice_model::table::Table;
 use blobsluice_model::{Fault, Result};
 
@@ -41,11 +41,10 @@ impl Decoder {
         }
         open_all(self, files.iter_mut().collect(), true).await?;
         Ok(Job {
-            decoder: self,
-            items: files.into_iter().map(|known| known.item).collect(),
             guard,
             purpose,
             subjects,
+            ..Job::new(self, files.into_iter().map(|known| known.item).collect())
         })
     }
 
@@ -83,17 +82,25 @@ impl Inspector for Decoder {
         blocking(move |abandoned| source.read(&pipeline, abandoned, read::preview)).await?
     }
 
-    async fn compare(&self, table: &Table) -> Result<Vec<Difference>> {
+    async fn compare(&self, table: &Table) -> Result<Comparison> {
         let mut job = self.job_for(table, Purpose::Compare).await?;
-        let (all, mut differences) = (job.items.len(), Vec::new());
-        job.items.retain(|item| {
-            item.reading().is_some_and(|it| item.entry.is_current(&it.rows.version, &item.fingerprint))
-        });
-        if job.items.len() < all && !table.key.dataset.is_empty() {
-            let text = "its values were not compared, since some of the files that it came from have changed or gone";
-            tracing::warn!(pipeline = self.pipeline.name, "table {}: {text}", table.name);
-            return Ok(differences);
+        let is_stale = |item: &mut Item| {
+            item.reading().is_none_or(|it| !item.entry.is_current(&it.rows.version, &item.fingerprint))
+        };
+        let unchecked = |item: Item, why: &str| Difference {
+            file: item.write.file.path,
+            difference: format!("its values in {} were not compared, since {why}", table.name),
+        };
+        let stale = job.items.extract_if(.., is_stale);
+        let mut not_checked: Vec<_> = stale.map(|item| unchecked(item, "it has changed or gone")).collect();
+        if !not_checked.is_empty() && !table.key.dataset.is_empty() {
+            not_checked.extend(
+                job.items
+                    .drain(..)
+                    .map(|it| unchecked(it, "another file of its dataset has changed or gone")),
+            );
         }
+        let mut differences = Vec::new();
         while !job.items.is_empty() {
             match job.run(&mut Summary::default()).await {
                 Ok(done) => {
@@ -119,11 +126,11 @@ impl Inspector for Decoder {
                 Err(Stop::Fault(fault)) => return Err(fault),
             }
         }
-        Ok(differences)
+        Ok(Comparison { differences, not_checked })
     }
 
     async fn rebuild(&self, table: &Table, force: bool) -> Result<Summary> {
-        let mut job = self.job_for(table, Purpose::Rebuild).await?;
+        let mut job = Job { force, ..self.job_for(table, Purpose::Rebuild).await? };
         let refusal = |whose: &str| {
             let cause = format!("rebuilding {} would drop the rows of {whose}", table.name);
             Fault::needs_person(cause, "put back what is missing, or add `--force`")

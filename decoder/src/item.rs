@@ -140,7 +140,15 @@ impl Item {
             return Ok(Action::Defer);
         }
         let keeps = pipeline.updated_files == UpdatedFiles::KeepEveryVersion && self.dataset.is_empty();
-        let may_hold = !always && entry.may_hold(&version, &self.fingerprint);
+        // The latest file wins a key, so a new time alone can change such a table.
+        let may_win = || {
+            let rules =
+                route.target.as_ref().map_or(pipeline.rules(), |it| &pipeline.rules()[it.rule..=it.rule]);
+            entry.version.modified_at != version.modified_at
+                && self.dataset.is_empty()
+                && rules.iter().any(|rule| !rule.key.is_empty())
+        };
+        let may_hold = !always && entry.may_hold(&version, &self.fingerprint) && !may_win();
         let is_alike = entry.contents.is_in_place() && entry.contents.size == version.size;
         // Rule 3: only the content tells a new version from a change of metadata.
         let is_same = (may_hold || keeps && is_alike) && {

@@ -11,7 +11,7 @@ use blobsluice_model::digest::digest;
 use blobsluice_model::event::{EVENT_FILES, FileChange, FileChanges, Queue, Ticket};
 use blobsluice_model::file::Shard;
 use blobsluice_model::ledger::{FileStatus, Outcome};
-use blobsluice_model::load::{FileQuery, Group, Loader, Seen, pages};
+use blobsluice_model::load::{Changed, FileQuery, Group, Loader, Seen, pages};
 use blobsluice_model::mark::{Marked, mark};
 use blobsluice_model::report::Summary;
 use blobsluice_model::storage::{Listed, Storage};
@@ -34,6 +34,8 @@ pub struct Scanned {
     /// Of the files that needed no event, and of what stopped the scan.
     pub summary: Summary,
     pub files_queued: u64,
+    /// Those of them that are new or changed, and that no load had taken up.
+    pub files_discovered: u64,
     /// The last event's.
     pub ticket: Option<Ticket>,
 }
@@ -51,7 +53,7 @@ struct Scan<'a> {
 }
 
 /// The files of a page that a rule takes, each with its write if it has changed.
-type Compared = Vec<(Listed, Option<Route>, Option<String>)>;
+type Compared = Vec<(Listed, Option<Route>, Option<Changed>)>;
 
 impl Scanner {
     /// With `retry_failed`, a file that failed is queued even if it has not changed.
@@ -81,7 +83,8 @@ impl Scanner {
         let seen: Vec<_> = seen.collect();
         if !seen.is_empty() {
             for changed in self.loader.changed(seen, retry_failed).await? {
-                taken[changed.position].2 = Some(changed.write);
+                let position = changed.position;
+                taken[position].2 = Some(changed);
             }
         }
         Ok(page)
@@ -131,7 +134,10 @@ impl Scan<'_> {
                 Some(_) if route.dataset().is_empty() && !route.has_settled(&version) => {
                     self.scanned.summary.files_deferred += 1
                 }
-                Some(write) => changes.push((FileChange { object, size: version.size, write }, route)),
+                Some(Changed { write, status, .. }) => {
+                    self.scanned.files_discovered += u64::from(status == FileStatus::Queued);
+                    changes.push((FileChange { object, size: version.size, write }, route));
+                }
             }
         }
         self.publish(changes).await
@@ -151,8 +157,12 @@ impl Scan<'_> {
                 let (shard, object, route) = pipeline.locate(&file)?;
                 let filter = pipeline.sources.get(&shard.source)?.filter();
                 let removes = pipeline.deleted_files == DeletedFiles::Remove && route.dataset().is_empty();
-                let is_noted =
-                    entry.status == FileStatus::Deleted && !(removes && entry.contents.is_in_place());
+                let is_noted = match entry.status {
+                    FileStatus::Deleted => !(removes && entry.contents.is_in_place()),
+                    // It goes on standing for its part.
+                    FileStatus::Skipped => !route.dataset().is_empty() && !entry.contents.is_in_place(),
+                    _ => false,
+                };
                 let is_due = !is_noted
                     && (!entry.contents.is_in_place()
                         || filter.takes(&object.name, entry.version.modified_at));

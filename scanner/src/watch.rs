@@ -1,7 +1,7 @@
 //! Keeps scanning the shards of one pipeline that this node holds.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -51,7 +51,21 @@ struct State {
 #[derive(Default)]
 struct Turn {
     scanning: tokio::sync::Mutex<()>,
-    is_asked_for: AtomicBool,
+    /// The rescans that wait, by their delays, each with whether a notification has asked for it.
+    rescans: Mutex<BTreeMap<Duration, bool>>,
+}
+
+impl Turn {
+    fn rescans(&self) -> MutexGuard<'_, BTreeMap<Duration, bool>> {
+        self.rescans.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// What one scan came to.
+struct Found {
+    /// Some file was queued, or has yet to settle.
+    is_busy: bool,
+    discovered: u64,
 }
 
 impl Watcher {
@@ -117,19 +131,31 @@ impl Watcher {
         self.requests.send_replace(());
     }
 
-    /// Scans one shard after `delay`, whoever holds it. Requests that come before it starts share the scan.
+    /// Scans one shard after `delay`, whoever holds it. Requests with one delay share a scan that has yet to start.
     pub(crate) fn rescan(self: &Arc<Self>, shard: Shard, delay: Duration) {
-        let (watcher, turn) = (self.clone(), self.turn(&shard));
-        if !turn.is_asked_for.swap(true, Ordering::SeqCst) {
-            self.spawn(async move {
-                tokio::time::sleep(delay).await;
-                let _scanning = turn.scanning.lock().await;
-                turn.is_asked_for.store(false, Ordering::SeqCst);
-                // A file that came during the wait has not settled yet.
-                if watcher.scan(&shard, false).await.is_ok_and(|found| found > 0) && !delay.is_zero() {
-                    watcher.rescan(shard, delay);
-                }
-            });
+        let turn = self.turn(&shard);
+        if turn.rescans().insert(delay, true).is_none() {
+            self.spawn(self.clone().keep_rescanning(shard, turn, delay));
+        }
+    }
+
+    async fn keep_rescanning(self: Arc<Self>, shard: Shard, turn: Arc<Turn>, delay: Duration) {
+        let mut pause = delay;
+        loop {
+            tokio::time::sleep(pause).await;
+            let _scanning = turn.scanning.lock().await;
+            let was_asked_for = turn.rescans().insert(delay, false) == Some(true);
+            let found = self.scan(&shard, false).await;
+            let fault = found.as_ref().err().filter(|_| self.found().contains(&shard));
+            let retry = self.note(format!("rescan {shard:?}"), fault);
+            pause = if fault.is_some() { retry } else { delay };
+            // A file that came during the wait has not settled yet.
+            let may_settle = was_asked_for && !delay.is_zero() && found.as_ref().is_ok_and(|it| it.is_busy);
+            let mut rescans = turn.rescans();
+            if fault.is_none() && !may_settle && rescans.get(&delay) != Some(&true) {
+                rescans.remove(&delay);
+                return;
+            }
         }
     }
 
@@ -156,9 +182,10 @@ impl Watcher {
             let found = self.scan(&shard, is_thorough).await;
             drop(scanning);
             let mut pause = self.note(format!("{shard:?}"), found.as_ref().err());
-            if let Ok(found @ 1..) = found {
-                if !is_thorough && !pipeline.triggers.is_empty() {
-                    metrics::counter!("blobsluice_unannounced_files_total", "pipeline" => pipeline.name.clone()).increment(found);
+            if let Ok(Found { is_busy: true, discovered }) = found {
+                // A rescan that waits was announced, and may be for these very files.
+                if !is_thorough && !pipeline.triggers.is_empty() && turn.rescans().is_empty() {
+                    metrics::counter!("blobsluice_unannounced_files_total", "pipeline" => pipeline.name.clone()).increment(discovered);
                 }
                 pause = if pipeline.settle().is_zero() { pause } else { pause.min(pipeline.settle()) };
             }
@@ -171,9 +198,8 @@ impl Watcher {
         }
     }
 
-    /// Gives the number of files that were queued or have yet to settle. It waits until its events are handled, so
-    /// that the next scan queues no file that is still waiting.
-    async fn scan(&self, shard: &Shard, retry_failed: bool) -> Result<u64> {
+    /// It waits until its events are handled, so that the next scan queues no file that is still waiting.
+    async fn scan(&self, shard: &Shard, retry_failed: bool) -> Result<Found> {
         let listing = self.listings.acquire().await;
         self.prepare().await?;
         let scanned = self.scanner.scan(shard, retry_failed).await;
@@ -191,7 +217,10 @@ impl Watcher {
         }
         scanned.summary.errors.into_iter().next().map_or(Ok(()), Err)?;
         self.scanned_at.store(chrono::Utc::now().timestamp_micros(), Ordering::Relaxed);
-        Ok(scanned.files_queued + scanned.summary.files_deferred)
+        Ok(Found {
+            is_busy: scanned.files_queued + scanned.summary.files_deferred > 0,
+            discovered: scanned.files_discovered,
+        })
     }
 
     async fn prepare(&self) -> Result<()> {

@@ -23,7 +23,7 @@ pub fn pipeline(text: &str) -> Result<String, Mistake> {
         ("auth", json!({"type": "connection_string", "value": "${AZURE_STORAGE_CONNECTION_STRING}"})),
     ];
     source.push(match seed.parsed("retrieveMultipleContainers", true)? {
-        true => ("containers", json!({"prefix": seed.text("containerNamePrefix"), "patterns": seed.list("containerNamePatterns")})),
+        true => ("containers", json!({"prefix": seed.text("containerNamePrefix")?, "patterns": seed.list("containerNamePatterns")?})),
         false => ("container", json!("${AZURE_STORAGE_CONTAINER}")),
     });
     let mut include = Vec::new();
@@ -36,8 +36,8 @@ pub fn pipeline(text: &str) -> Result<String, Mistake> {
         include.extend(seed.parsed(key, false)?.then_some(what));
     }
     source.extend([
-        ("blob_prefix", json!(seed.text("blobNamePrefix"))),
-        ("blob_patterns", seed.list("blobNamePatterns")),
+        ("blob_prefix", json!(seed.text("blobNamePrefix")?)),
+        ("blob_patterns", seed.list("blobNamePatterns")?),
         ("include", json!(include)),
         (
             "connect_timeout",
@@ -62,26 +62,30 @@ pub fn pipeline(text: &str) -> Result<String, Mistake> {
 
 struct Seed<'a>(&'a Value);
 
+fn wrong_kind(key: &str) -> Mistake {
+    Mistake::new(format!("seed.{key}"), "the value is of the wrong kind", "mend it, or remove it")
+}
+
 impl Seed<'_> {
-    fn text(&self, key: &str) -> &str {
-        self.0[key].as_str().unwrap_or_default()
+    fn text(&self, key: &str) -> Result<&str, Mistake> {
+        match &self.0[key] {
+            Value::Null => Ok(""),
+            value => value.as_str().ok_or_else(|| wrong_kind(key)),
+        }
     }
 
     /// Seeds spell numbers and booleans with or without quotes.
     fn parsed<T: std::str::FromStr>(&self, key: &str, default: T) -> Result<T, Mistake> {
-        let wrong = |_| {
-            Mistake::new(format!("seed.{key}"), "the value is of the wrong kind", "mend it, or remove it")
-        };
         match &self.0[key] {
             Value::Null => Ok(default),
-            value => value.to_string().trim_matches('"').parse().map_err(wrong),
+            value => value.to_string().trim_matches('"').parse().map_err(|_| wrong_kind(key)),
         }
     }
 
-    fn list(&self, key: &str) -> Value {
-        match &self.0[key] {
+    fn list(&self, key: &str) -> Result<Value, Mistake> {
+        Ok(match &self.0[key] {
             Value::Array(items) => json!(items),
-            one => json!(Vec::from_iter(one.as_str().filter(|it| !it.is_empty()))),
-        }
+            _ => json!(Vec::from_iter(Some(self.text(key)?).filter(|it| !it.is_empty()))),
+        })
     }
 }

@@ -176,6 +176,11 @@ pub async fn alone(
         }
     }
     let port = Port::open(serving, console).await?;
+    if data_dir.is_none() {
+        tracing::info!(
+            "changes made through the console or the API last until this process stops; `--data-dir` keeps them"
+        );
+    }
     let node = Node::new(Setup {
         url: port.url(),
         roles: vec![Role::Scanner, Role::Decoder, Role::Loader],

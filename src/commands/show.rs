@@ -126,9 +126,12 @@ pub fn status(status: &Status) -> String {
 }
 
 pub fn verdict(verdict: &Verdict) -> String {
+    const MOST_UNCHECKED: usize = 10;
     let differences: String = verdict
-        .differences
+        .not_checked
         .iter()
+        .take(MOST_UNCHECKED)
+        .chain(&verdict.differences)
         .map(|it| plain(&format!("{}: {}", it.file, it.difference)) + "\n")
         .collect();
     let [files, tables, rows, found] = [
@@ -138,7 +141,11 @@ pub fn verdict(verdict: &Verdict) -> String {
         (verdict.differences.len() as u64, "difference"),
     ]
     .map(|(count, noun)| counted(count, noun));
-    format!("{differences}{files}, {tables}, {rows}: {found}\n")
+    let unchecked = match verdict.not_checked.len() as u64 {
+        0 => String::new(),
+        count => format!(", and {} not checked", counted(count, "file")),
+    };
+    format!("{differences}{files}, {tables}, {rows}: {found}{unchecked}\n")
 }
 
 fn pipelines(pipelines: &[PipelineView]) -> String {
@@ -157,7 +164,9 @@ fn pipelines(pipelines: &[PipelineView]) -> String {
 
 pub fn cluster(known: &[PipelineView], nodes: &[NodeView]) -> String {
     let shards = |node: &NodeView| node.shards.values().map(Vec::len).sum::<usize>().to_string();
-    pipelines(known)
+    let listed =
+        if known.is_empty() { "no pipelines; `apply` adds one\n".to_owned() } else { pipelines(known) };
+    listed
         + &grid(
             ["node", "roles", "shards", "loads"],
             nodes.iter().map(|it| [it.url.clone(), it.roles.join(", "), shards(it), it.loads.to_string()]),

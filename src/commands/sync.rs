@@ -71,6 +71,9 @@ pub async fn sync(wired: &Wired, done: Summary) -> Result<Report> {
 
     let mut summary = std::mem::take(&mut progress.lock().0);
     summary.failures.sort_by(|a, b| a.file.cmp(&b.file));
+    if summary == Summary::default() {
+        tracing::warn!("no rule takes any file; `check` shows what each rule looks for");
+    }
     if summary.changed_something() && !stop.is_cancelled() {
         wired
             .loader

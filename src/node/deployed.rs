@@ -8,7 +8,7 @@ use blobsluice_bus::MemoryQueue;
 use blobsluice_config::{Mistake, Pipeline};
 use blobsluice_decoder::Worker;
 use blobsluice_loader::PipelineLoader;
-use blobsluice_model::event::{Lane, Queue};
+use blobsluice_model::event::{Backlog, Lane, Queue};
 use blobsluice_model::load::Loader;
 use blobsluice_model::report::Summary;
 use blobsluice_model::wire::Wire;
@@ -80,11 +80,12 @@ impl Deployed {
         let setup = &node.setup;
         let pipeline = Pipeline::parse(&spec.text).map(Arc::new);
         let pipeline = pipeline.map_err(|mistake| unreadable(&setup.url, &mistake))?;
-        let resolver = setup
-            .trusted
-            .get(&spec.name)
-            .filter(|(text, _)| *text == spec.text)
-            .map_or(&setup.resolver, |(_, resolver)| resolver);
+        let resolver = &match setup.trusted.get(&spec.name) {
+            Some((text, resolver)) if *text == spec.text => resolver.clone(),
+            // An edit must not move the file's source or Destination.
+            Some((_, resolver)) => setup.resolver.based_like(resolver),
+            None => setup.resolver.clone(),
+        };
         let loader: Arc<dyn Loader> = match &setup.loading {
             Loading::Here(keys) => Arc::new(PipelineLoader::new(
                 pipeline.clone(),
@@ -183,6 +184,17 @@ impl Deployed {
     }
 }
 
+impl Drop for Deployed {
+    /// A deleted pipeline must not go on raising alerts.
+    fn drop(&mut self) {
+        let name = &self.wired.pipeline.name;
+        metrics::gauge!("blobsluice_pipeline_faults", "pipeline" => name.clone()).set(0);
+        if self.watching.is_some() {
+            show_backlog(name, Default::default());
+        }
+    }
+}
+
 fn count(totals: &mut Totals, event: &Summary) {
     totals.events += 1;
     totals.files += event.files_loaded + event.files_unchanged + event.files_failed;
@@ -192,14 +204,19 @@ fn count(totals: &mut Totals, event: &Summary) {
 
 async fn measure(pipeline: String, queues: [Arc<dyn Queue>; 2], total: Arc<AtomicU64>) {
     loop {
-        let (mut events, mut oldest) = (0, Duration::ZERO);
-        for (lane, queue) in LANES.iter().zip(&queues) {
-            let backlog = queue.backlog().await.unwrap_or_default();
-            metrics::gauge!("blobsluice_backlog_events", "pipeline" => pipeline.clone(), "lane" => lane.to_string()).set(backlog.events as f64);
-            (events, oldest) = (events + backlog.events, oldest.max(backlog.age));
-        }
-        metrics::gauge!("blobsluice_oldest_waiting_seconds", "pipeline" => pipeline.clone()).set(oldest);
-        total.store(events, Ordering::Relaxed);
+        let [notified, scanned] = &queues;
+        let backlogs = [notified.backlog().await, scanned.backlog().await].map(Result::unwrap_or_default);
+        show_backlog(&pipeline, backlogs);
+        total.store(backlogs.iter().map(|it| it.events).sum(), Ordering::Relaxed);
         tokio::time::sleep(BETWEEN_MEASUREMENTS).await;
     }
+}
+
+fn show_backlog(pipeline: &str, backlogs: [Backlog; 2]) {
+    for (lane, backlog) in LANES.iter().zip(backlogs) {
+        let labels = [("pipeline", pipeline.to_owned()), ("lane", lane.to_string())];
+        metrics::gauge!("blobsluice_backlog_events", &labels).set(backlog.events as f64);
+    }
+    let oldest = backlogs[0].age.max(backlogs[1].age);
+    metrics::gauge!("blobsluice_oldest_waiting_seconds", "pipeline" => pipeline.to_owned()).set(oldest);
 }

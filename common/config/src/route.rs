@@ -182,7 +182,9 @@ impl Pipeline {
     }
 
     pub fn excludes(&self, table: &TableKey) -> bool {
-        self.exclude_tables.iter().any(|name| name.split_once('.') == Some((&table.schema, &table.name)))
+        self.exclude_tables
+            .iter()
+            .any(|name| name.to_lowercase().split_once('.') == Some((&table.schema, &table.name)))
     }
 
     /// Where the member at path `member` of the archive called `archive` goes. An archive belongs to the folder

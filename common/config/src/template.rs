@@ -103,6 +103,12 @@ impl Resolver {
         Self { base: PathBuf::new(), allowed: Some(allowed) }
     }
 
+    /// With the same limits, but relative paths start where those of `other` do.
+    pub fn based_like(&self, other: &Self) -> Self {
+        let base = std::path::absolute(other.base.join(".")).unwrap_or_default();
+        Self { base, ..self.clone() }
+    }
+
     /// `key` is the key's place in the pipeline file, for messages.
     pub fn text(&self, template: &Template, key: &str) -> Result<String> {
         self.expand(&template.0, key, str::to_owned)
@@ -157,7 +163,7 @@ impl Resolver {
     /// Links are followed as far as the path exists.
     fn within(&self, path: &Path, folders: impl Fn(&Allowed) -> &Vec<PathBuf>) -> Option<PathBuf> {
         let Some(folders) = self.allowed.as_ref().map(folders) else { return Some(self.base.join(path)) };
-        let path = folders.first()?.join(path);
+        let path = folders.first()?.join(&self.base).join(path);
         let (real, rest) = path
             .ancestors()
             .find_map(|start| Some((start.canonicalize().ok()?, path.strip_prefix(start).ok()?)))?;

@@ -173,6 +173,8 @@ pub struct Plan {
     pub files: Vec<PlannedFile>,
     /// For a load that rests on a whole group of files: the sum of their revisions, which any change raises.
     pub guard: Option<(Group, u64)>,
+    /// A rebuild may drop keys that no file holds any more.
+    pub force: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -43,7 +43,7 @@ pub trait Inspector: Send + Sync {
     async fn preview(&self, shard: &Shard, object: &ObjectName) -> Result<Vec<Preview>>;
 
     /// Reads the files of a table again, and tells of each whose rows the table does not hold as they are.
-    async fn compare(&self, table: &Table) -> Result<Vec<Difference>>;
+    async fn compare(&self, table: &Table) -> Result<Comparison>;
 
     /// Infers a table's columns afresh, and loads all its files in one transaction. Without `force`, it refuses
     /// to drop rows whose files it cannot read.
@@ -54,6 +54,13 @@ pub trait Inspector: Send + Sync {
 pub struct Difference {
     pub file: String,
     pub difference: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Comparison {
+    pub differences: Vec<Difference>,
+    /// The files that could not be read as they were loaded.
+    pub not_checked: Vec<Difference>,
 }
 
 /// What a pass, or one event of it, came to.

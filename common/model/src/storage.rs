@@ -16,8 +16,12 @@ pub trait Storage: Send + Sync {
     /// The shards that the named source has now.
     async fn shards(&self, source: &str) -> Result<Vec<Shard>>;
 
-    /// The shards that a notification speaks of. None if it is of another account or container.
-    async fn shards_of(&self, origin: &Origin) -> Result<Vec<Shard>>;
+    /// The shards that a notification speaks of. None if it is of another account or container, or of a source
+    /// whose settings cannot be resolved: the first scan of that source finds the file.
+    async fn shards_of(&self, origin: &Origin) -> Vec<Shard>;
+
+    /// Whether the source has asked this process to slow down of late.
+    fn throttles(&self, source: &str) -> bool;
 
     /// The queue of the trigger at this place in the pipeline, which is read with a source's credentials.
     async fn inbox(&self, trigger: usize) -> Result<Box<dyn Inbox>>;

@@ -258,7 +258,25 @@ impl Table {
             demand: Demand::Widen,
         });
         table.admit(&key.collect::<Vec<_>>())?;
-        Ok(table)
+        let becomes_text = |at: &usize| table.columns[*at].kind == ColumnType::Text;
+        match self.respelled_keys().find(becomes_text).filter(|_| self.revision > 0) {
+            Some(at) => Err(Fault::bad_file(
+                format!(
+                    "the key {} of {} is {}, and as text its values would no longer match the files' spelling",
+                    self.columns[at].name, self.name, self.columns[at].kind
+                ),
+                "mend the file, or declare the column as `text` in `columns` and run `resync --rebuild`",
+            )),
+            None => Ok(table),
+        }
+    }
+
+    /// The positions of the key's columns whose type forgets how a file spelled a value.
+    pub fn respelled_keys(&self) -> impl Iterator<Item = usize> {
+        let forgets = |at: &usize| {
+            !matches!(self.columns[*at].kind, ColumnType::Untyped | ColumnType::Integer | ColumnType::Text)
+        };
+        self.bind(&self.layout.key).into_iter().flatten().filter(forgets)
     }
 
     fn admit(&mut self, fields: &[Field]) -> Result<()> {

@@ -32,7 +32,7 @@ impl Sources {
 
     /// Whether some account has asked this process to slow down of late.
     pub fn is_throttled(&self) -> bool {
-        self.stores.values().filter_map(OnceCell::get).any(|store| store.is_throttled())
+        self.stores.keys().any(|source| self.throttles(source))
     }
 
     async fn store(&self, name: &str) -> Result<(&Source, &dyn Store)> {
@@ -59,17 +59,17 @@ impl Storage for Sources {
         Ok(containers.into_iter().map(|container| Shard { source: source.to_owned(), container }).collect())
     }
 
-    async fn shards_of(&self, origin: &Origin) -> Result<Vec<Shard>> {
-        let (mut shards, mut fault) = (Vec::new(), None);
+    async fn shards_of(&self, origin: &Origin) -> Vec<Shard> {
+        let mut shards = Vec::new();
         for source in self.stores.keys() {
-            match self.store(source).await {
-                Ok((_, store)) => shards.extend(
-                    store.container_of(origin).map(|container| Shard { source: source.clone(), container }),
-                ),
-                Err(unknown) => fault = Some(unknown),
-            }
+            let container = self.store(source).await.ok().and_then(|(_, store)| store.container_of(origin));
+            shards.extend(container.map(|container| Shard { source: source.clone(), container }));
         }
-        fault.filter(|_| shards.is_empty()).map_or(Ok(shards), Err)
+        shards
+    }
+
+    fn throttles(&self, source: &str) -> bool {
+        self.stores.get(source).and_then(OnceCell::get).is_some_and(|store| store.is_throttled())
     }
 
     async fn inbox(&self, trigger: usize) -> Result<Box<dyn Inbox>> {

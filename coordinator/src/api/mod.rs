@@ -154,9 +154,28 @@ async fn pipeline_schema() -> Json<Value> {
 pub fn routes(coordinator: Arc<Coordinator>, hands: Arc<dyn Hands>, access: &Access) -> Router {
     let api = Api { coordinator, hands, access: access.clone() };
     let served = |routes: Routes| Router::from(routes).with_state(api.clone());
-    let never_stored = async |reply: Response| ([(header::CACHE_CONTROL, "no-store")], reply);
-    let api = access.guard(served(guarded())).merge(served(session::open()));
+    tokio::spawn(api.coordinator.clone().measure());
+    let never_stored =
+        async |reply: Response| ([(header::CACHE_CONTROL, "no-store")], as_problem(reply).await);
+    let api = access.guard(served(guarded())).merge(served(session::open())).fallback(StatusCode::NOT_FOUND);
     crate::console::around(Router::new().nest("/api/v1", api.layer(middleware::map_response(never_stored))))
+}
+
+/// The framework and the guards refuse in plain text.
+async fn as_problem(reply: Response) -> Response {
+    let is_json = reply.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    if is_json || !reply.status().is_client_error() {
+        return reply;
+    }
+    let (mut head, body) = reply.into_parts();
+    let text = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+    let cause = match String::from_utf8_lossy(&text).trim() {
+        "" => head.status.to_string(),
+        text => text.to_owned(),
+    };
+    head.headers.remove(header::CONTENT_TYPE);
+    head.headers.remove(header::CONTENT_LENGTH);
+    (head, Json(Problem { cause, remedy: None, key: None, position: None })).into_response()
 }
 
 pub fn heartbeats(coordinator: Arc<Coordinator>) -> Router {

@@ -113,6 +113,10 @@ impl Operator {
                 "give the path as `__file` has it",
             ));
         }
+        if let Some(path) = resync.file.as_ref().filter(|_| !resync.rebuild && mended.files_marked == 0) {
+            let cause = format!("{path} is deleted or superseded, or no rule takes it any more");
+            return Err(Fault::needs_person(cause, "`status --file` shows its state"));
+        }
         if resync.rebuild {
             let ids = if resync.file.is_some() || resync.since.is_some() { &ids & &fed } else { ids };
             mended.summary = self.rebuild(ids, resync.force).await?;
@@ -165,6 +169,23 @@ impl Operator {
         Ok(summary)
     }
 
+    /// A dataset's part that was deleted before it could load holds the other parts back.
+    async fn skip_withdrawn(&self, path: &str) -> Result<u64> {
+        let file = FileId { path: path.to_owned(), version_id: String::new() };
+        let Some((.., route)) = self.pipeline.locate(&file).filter(|(.., route)| !route.dataset().is_empty())
+        else {
+            return Ok(0);
+        };
+        let (dataset, outcome) =
+            (route.dataset().to_owned(), Outcome::Skipped { version: Default::default() });
+        let marked = Marked { file, fingerprint: route.fingerprint, dataset, outcome };
+        let applies = |entry: &LedgerEntry| {
+            matches!(entry.status, FileStatus::Deleted | FileStatus::Failed | FileStatus::Held)
+                && !entry.contents.is_in_place()
+        };
+        mark(&*self.loader, &self.pipeline.settings(), &[marked], applies).await
+    }
+
     pub(super) async fn skip(&self, skip: Skip) -> Result<Mended> {
         if skip.file.is_none() && skip.before.is_none() {
             return Err(Fault::needs_person("nothing says what to skip", "give `file` or `before`"));
@@ -184,6 +205,9 @@ impl Operator {
             });
             mended.files_marked +=
                 mark(&*self.loader, &self.pipeline.settings(), &marked.collect::<Vec<_>>(), |_| true).await?;
+        }
+        if let Some(path) = skip.file.as_ref().filter(|_| mended.files_marked == 0) {
+            mended.files_marked = self.skip_withdrawn(path).await?;
         }
         if let Some(path) = skip.file.filter(|_| mended.files_marked == 0) {
             return Err(Fault::needs_person(

@@ -28,6 +28,8 @@ pub struct Verdict {
     pub tables: u64,
     pub rows: u64,
     pub differences: Vec<Difference>,
+    /// Files whose rows are in the tables, and could not be held against the storage.
+    pub not_checked: Vec<Difference>,
 }
 
 /// Rows by `__file` and `__version`.
@@ -64,6 +66,11 @@ impl Operator {
                             "gone from the storage, which no sync has dealt with yet".to_owned(),
                         );
                     }
+                    (None, _) if entry.contents.is_in_place() && self.pipeline.locate(&file).is_none() => {
+                        let difference =
+                            "its rows stay, though no source or rule takes it any more".to_owned();
+                        verdict.not_checked.push(Difference { file: file.path.clone(), difference });
+                    }
                     (None, _) => {}
                 }
                 for fed in entry.contents.fed.iter().filter(|fed| fed.rows > 0) {
@@ -90,11 +97,15 @@ impl Operator {
                 && !found.is_empty()
                 && (table.key.dataset.is_empty() || compared.insert(table.key.dataset.clone()))
             {
-                verdict.differences.extend(self.inspector.compare(&table).await?);
+                let comparison = self.inspector.compare(&table).await?;
+                verdict.differences.extend(comparison.differences);
+                verdict.not_checked.extend(comparison.not_checked);
             }
         }
         verdict.differences.sort();
         verdict.differences.dedup();
+        verdict.not_checked.sort();
+        verdict.not_checked.dedup_by(|a, b| a.file == b.file);
         Ok(verdict)
     }
 

@@ -51,7 +51,12 @@ impl Known {
             (Action::Read(_), _) => State::Changed,
             (Action::Defer, _) => State::Unsettled,
             (Action::Record { outcome: Outcome::Failed { .. }, .. }, _) => State::Failed,
-            (Action::Record { outcome: Outcome::Absent, .. }, _) => is_applied.then_some(State::Gone)?,
+            (Action::Record { outcome: Outcome::Absent, .. }, _) | (_, FileStatus::Deleted)
+                if !is_applied =>
+            {
+                (entry.revision > 0 && self.instalment()?.part.is_some()).then_some(State::Withdrawn)?
+            }
+            (Action::Record { outcome: Outcome::Absent, .. }, _) => State::Gone,
             (_, FileStatus::Skipped) if !is_applied => State::Skipped,
             (_, FileStatus::Loaded) if self.location.is_some() => State::Current,
             (_, FileStatus::Failed) if self.location.is_some() => State::Failed,
@@ -122,12 +127,19 @@ pub async fn advance(
 impl Dataset<'_> {
     /// The next step, the places of the files that it speaks of, and those of gone files that others now stand for.
     fn plan(&self) -> (Step, Vec<usize>, Vec<usize>) {
-        let all: Vec<_> = self
+        let known: Vec<_> = self
             .files
             .iter()
             .enumerate()
             .filter_map(|(place, known)| Some((place, known.facts()?)))
             .collect();
+        let mut all = Vec::new();
+        for parts in known.chunk_by(|a, b| a.1.is_with(&b.1)) {
+            let present = || parts.iter().map(|(_, it)| it).filter(|it| it.state != State::Withdrawn);
+            let waits = present().any(|it| it.state != State::Skipped) && present().all(|it| !it.is_applied);
+            let is_missed = |part: &Facts| waits && present().all(|it| it.instalment != part.instalment);
+            all.extend(parts.iter().filter(|(_, it)| it.state != State::Withdrawn || is_missed(it)).copied());
+        }
         let (mut places, mut facts, mut moved) = (Vec::new(), Vec::new(), Vec::new());
         for alike in all.chunk_by(|a, b| a.1.instalment == b.1.instalment) {
             let is_replaced = alike.iter().any(|(_, it)| !matches!(it.state, State::Gone | State::Skipped));
@@ -144,6 +156,23 @@ impl Dataset<'_> {
         (next_step(&facts), places, moved)
     }
 
+    /// A dropped table's files are queued to fill it again, but those that are gone cannot be.
+    async fn lost_history(&self) -> Result<Option<Fault>> {
+        let gone = self.files.iter().filter(|known| known.facts().is_some_and(|it| it.state == State::Gone));
+        let mut fed = HashMap::new();
+        for Item { write, entry, .. } in gone.map(|known| &known.item) {
+            fed.extend(entry.contents.fed.iter().map(|it| (it.table.clone(), &write.file.path)));
+        }
+        for table in Job::new(self.decoder, Vec::new()).existing(fed.keys().cloned().collect()).await? {
+            fed.remove(&table.key.id());
+        }
+        Ok(fed.into_values().min().map(|path| {
+            let cause =
+                format!("the dataset's table was dropped, and filling it again needs {path}, which is gone");
+            Fault::bad_file(cause, "put that file back, or send a new `full`")
+        }))
+    }
+
     /// `false` once there is no more to do.
     async fn step(&mut self, summary: &mut Summary) -> Result<bool> {
         let (step, places, moved) = self.plan();
@@ -158,6 +187,14 @@ impl Dataset<'_> {
         if !unopened.is_empty() {
             // They may turn out to be gone, which changes the plan.
             return open_all(self.decoder, unopened, true).await.map(|()| true);
+        }
+
+        if !read.is_empty()
+            && !step.refills
+            && let Some(fault) = self.lost_history().await?
+        {
+            read.iter().for_each(|place| self.files[*place].item.fail(fault.clone()));
+            return Ok(true);
         }
 
         let replaced = places[..step.base].iter().chain(moved.iter().filter(|_| step.refills));

@@ -16,6 +16,8 @@ pub enum State {
     Gone,
     /// It stands for its part, and gives no rows.
     Skipped,
+    /// A part that was deleted before its timestamp could load.
+    Withdrawn,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +27,13 @@ pub struct Facts<'a> {
     pub state: State,
     /// The tables hold some version of it.
     pub is_applied: bool,
+}
+
+impl Facts<'_> {
+    /// Whether the two commit together.
+    pub fn is_with(&self, other: &Self) -> bool {
+        (self.instalment.stamp, self.instalment.mode) == (other.instalment.stamp, other.instalment.mode)
+    }
 }
 
 /// Files are named by their places.
@@ -43,9 +52,7 @@ pub struct Step {
 /// `files` are in the order of their instalments.
 pub fn next_step(files: &[Facts<'_>]) -> Step {
     let mut groups: Vec<Range<usize>> = Vec::new();
-    for group in files
-        .chunk_by(|a, b| (a.instalment.stamp, a.instalment.mode) == (b.instalment.stamp, b.instalment.mode))
-    {
+    for group in files.chunk_by(Facts::is_with) {
         let start = groups.last().map_or(0, |last| last.end);
         groups.push(start..start + group.len());
     }
@@ -85,10 +92,7 @@ pub fn next_step(files: &[Facts<'_>]) -> Step {
     let read = start..groups[last].end;
     match files[read.clone()].iter().find(|file| file.state == State::Gone) {
         Some(gone) => waiting(Some(Fault::bad_file(
-            format!(
-                "held back: it is late or has changed, and replaying the dataset needs {}, which is gone",
-                gone.path
-            ),
+            format!("held back: the dataset has to be replayed, and {} is gone or skipped", gone.path),
             "put that file back, send a new `full`, or `skip` the late file",
         ))),
         None => Step { base: start, read, refills: true, obstacle: None },
@@ -105,6 +109,11 @@ fn trouble(group: &[Facts<'_>]) -> Option<Option<Fault>> {
         return held(
             format!("{} has failed", failed.path),
             "mend or `skip` that file, or send a newer `full`",
+        );
+    } else if let Some(part) = group.iter().find(|file| file.state == State::Withdrawn) {
+        return held(
+            format!("{} is missing", part.path),
+            "send that part again, `skip` it, or send a newer `full`",
         );
     }
     let counted: Vec<_> = group.iter().filter(|file| file.state != State::Skipped).collect();
@@ -168,7 +177,7 @@ mod tests {
             ("1_full:loaded 2_inc:new 3_inc:loaded 4_inc:new", "0 refill 0..3", ""),
             ("1_full:gone 2_full:new 3_inc:loaded", "1 refill 1..3", ""),
             ("1_full:gone 2_inc:new", "0 read 1..2", ""),
-            ("1_full:gone 2_inc:rewritten", "0 read 0..0", "which is gone"),
+            ("1_full:gone 2_inc:rewritten", "0 read 0..0", "is gone or skipped"),
             ("1_full:new 2_full_part1:new 2_full_part3:new 3_inc:new", "0 refill 0..1", ""),
             (
                 "1_full:loaded 2_full_part1:new 2_full_part3:new",

@@ -48,6 +48,15 @@ pub fn titles(shapes: &[Shape], rule: &Rule) -> usize {
     if rule.header && rule.skip_top.is_none() && is_titled { count } else { 0 }
 }
 
+fn warn_of_blank_names(sink: &mut Sink) {
+    if sink.rule().header && sink.rule().skip_top.is_none() {
+        sink.warn_once("blank names", || {
+            "the header leaves a column without a name; if the real header is further down, set `skip_top`"
+                .to_owned()
+        });
+    }
+}
+
 /// Gives rows to a sink by the position of their cells.
 pub struct Grid {
     /// The header's cells, or with no header as many as a row has.
@@ -72,6 +81,10 @@ impl Grid {
         let named = names.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1);
         for name in &names[..named] {
             sink.field(name, ColumnType::Untyped)?;
+        }
+        // A data frame's index has no name, and comes first.
+        if names[..named].iter().skip(1).any(|name| name.trim().is_empty()) {
+            warn_of_blank_names(sink);
         }
         Ok(Self { width: names.len(), fields: named, named, to_skip: rule.skip_after_header })
     }
@@ -102,6 +115,7 @@ impl Grid {
         let wanted = if self.width == usize::MAX && self.fields == 0 { cells.len() } else { filled };
         while self.fields < wanted {
             self.fields = 1 + sink.field("", ColumnType::Untyped)?;
+            warn_of_blank_names(sink);
         }
         if cells.len() < self.named {
             sink.warn_once("short", || {

@@ -40,6 +40,9 @@ impl Job<'_> {
         }
         self.decoder.time("survey", started);
 
+        if self.purpose == Purpose::Refill && self.outgrows(tables) {
+            self.purpose = Purpose::Rebuild;
+        }
         let (needs, grown) = self.needs(self.standing(tables))?;
         for needs in needs {
             let place = tables.iter().position(|table| table.key == needs.key);
@@ -64,6 +67,15 @@ impl Job<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether the files need of a subject what it cannot grow to, such as another key.
+    fn outgrows(&self, tables: &[Table]) -> bool {
+        let surveys = self.items.iter().filter_map(|item| item.reading()?.survey.as_ref());
+        surveys.flat_map(|survey| &survey.needs).any(|needs| {
+            let table = tables.iter().find(|table| table.key == needs.key && self.is_subject(table));
+            table.is_some_and(|table| table.grown(needs).is_err_and(|fault| fault.class == Class::BadFile))
+        })
     }
 
     /// The tables whose columns count. Those that are being rebuilt start from nothing.
@@ -146,5 +158,11 @@ fn is_worth_a_guess(pipeline: &Pipeline, reading: &Reading, tables: &[Table]) ->
 
 fn survey(file: File<'_>, tables: &[Table], guesses: bool) -> Result<Survey> {
     let head = guesses.then(|| read::survey(file, tables, Extent::Head).ok()).flatten();
-    head.filter(|head| !head.is_in_doubt()).map_or_else(|| read::survey(file, tables, Extent::Whole), Ok)
+    // A key of such a type could not be widened to text after a miss.
+    let risks_key = |needs: &Needs| {
+        let table = Table::new(needs.key.clone(), needs.layout.clone()).grown(needs);
+        table.is_ok_and(|table| table.respelled_keys().count() > 0)
+    };
+    head.filter(|head| !head.is_in_doubt() && !head.needs.iter().any(risks_key))
+        .map_or_else(|| read::survey(file, tables, Extent::Whole), Ok)
 }

@@ -27,6 +27,8 @@ pub struct Job<'a> {
     pub purpose: Purpose,
     /// The ids of the tables that the purpose is about. Others are updated as usual.
     pub subjects: BTreeSet<String>,
+    /// See [`Plan::force`].
+    pub force: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +60,14 @@ pub struct Done {
 
 impl<'a> Job<'a> {
     pub fn new(decoder: &'a Decoder, items: Vec<Item>) -> Self {
-        Self { decoder, items, guard: None, purpose: Purpose::Update, subjects: BTreeSet::new() }
+        Self {
+            decoder,
+            items,
+            guard: None,
+            purpose: Purpose::Update,
+            subjects: BTreeSet::new(),
+            force: false,
+        }
     }
 
     /// Adds what it committed to `summary`.
@@ -130,6 +139,7 @@ impl<'a> Job<'a> {
             tables: planned.collect(),
             files: self.items.iter().map(Item::planned).collect(),
             guard: self.guard.clone(),
+            force: self.force,
         }
     }
 

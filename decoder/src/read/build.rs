@@ -166,7 +166,7 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    /// A field whose times lost digits.
+    /// A field whose values lost digits.
     pub fn cut_field(&self) -> Option<usize> {
         self.columns.iter().position(|(_, converter)| converter.cut)
     }

@@ -10,7 +10,7 @@ mod survey;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use blobsluice_config::{OnTypeConflict, Pipeline};
+use blobsluice_config::{Mode, OnTypeConflict, Pipeline};
 use blobsluice_model::file::{ObjectName, Shard};
 use blobsluice_model::ledger::Fed;
 use blobsluice_model::load::Part;
@@ -118,6 +118,9 @@ pub fn decode(
     each_member(file, Extent::Whole, &mut |member| {
         is_taken = true;
         let name = member.name.clone();
+        if file.input.size() == 0 && member.target.instalment.is_some_and(|it| it.mode == Mode::Full) {
+            decoded.warnings.push("this `full` has no bytes, so it gives the dataset no rows".to_owned());
+        }
         let (notes, fed) =
             build(file, member, Outlet { file: place, member: &name, tables, emit }, survey, Extent::Whole)?;
         decoded.fed.extend(fed);

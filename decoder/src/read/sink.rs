@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use blobsluice_config::{Limits, OnBadRow, Pipeline, Rule, Target};
+use blobsluice_config::{Format, Limits, OnBadRow, Pipeline, Rule, Target};
 use blobsluice_model::Fault;
 use blobsluice_model::load::Reject;
 use blobsluice_model::names::normalise;
@@ -261,8 +261,15 @@ impl<'a> Sink<'a> {
         let Some((line, reason)) = self.notes.first_reject.as_ref().filter(|_| self.notes.rows == 0) else {
             return Ok(());
         };
-        let remedy =
-            "check the rule's `format`, `encoding`, `delimiter`, `skip_top`, `records` and `columns`";
+        let remedy = match self.rule.format {
+            Format::Csv | Format::Tsv => {
+                "check the rule's `format`, `encoding`, `delimiter`, `skip_top`, `decimal_separator` and `columns`"
+            }
+            Format::Jsonl => {
+                "check the rule's `encoding` and `columns`; an array, or records of several lines, need `format: json`"
+            }
+            _ => "check the rule's `format`, `records` and `columns`",
+        };
         Err(Fault::bad_file(format!("{reason}, and the file has no good row"), remedy).at_line(*line))
     }
 
@@ -276,7 +283,9 @@ impl<'a> Sink<'a> {
 pub const CUT: &str = "cut";
 
 pub fn cut_digits(column: &str) -> String {
-    format!("times in column {column} lost their digits past the microsecond")
+    format!(
+        "values in column {column} lost digits: a time ends at the microsecond, and a float at about 16 digits"
+    )
 }
 
 /// Text that a database takes, of a bounded length.

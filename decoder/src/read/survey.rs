@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use blobsluice_config::{Limits, OnTypeConflict, Rule};
+use blobsluice_model::names::normalise;
 use blobsluice_model::table::{Demand, Field, Table};
 use blobsluice_model::types::ColumnType;
 use blobsluice_model::{Fault, Result};
@@ -15,7 +16,8 @@ pub struct Surveyor {
     evidence: Vec<Evidence>,
     /// For each field, a column to try its values on, if the rule declares its type.
     probes: Vec<Option<Converter>>,
-    declares: bool,
+    /// The names in the rule's `columns`.
+    declared: Vec<String>,
     clients: BTreeSet<String>,
     most_clients: usize,
 }
@@ -25,7 +27,7 @@ pub struct Surveyor {
 pub struct Surveyed {
     pub header: Vec<Field>,
     pub readings: Vec<Reading>,
-    /// Of spellings that stayed in doubt.
+    /// Of what stayed in doubt, which the rest of a file may settle.
     pub warnings: Vec<String>,
 }
 
@@ -36,7 +38,7 @@ impl Surveyor {
             rescues,
             evidence: Vec::new(),
             probes: Vec::new(),
-            declares: !rule.columns.is_empty(),
+            declared: rule.columns.keys().cloned().collect(),
             clients: BTreeSet::new(),
             most_clients: limits.clients,
         }
@@ -51,7 +53,8 @@ impl Surveyor {
         values: impl Iterator<Item = (usize, Value<'v>)> + Clone,
     ) -> Result<Option<String>> {
         self.meet(fields);
-        for (field, value) in values.clone().take(if self.declares { usize::MAX } else { 0 }) {
+        let declares = !self.declared.is_empty();
+        for (field, value) in values.clone().take(if declares { usize::MAX } else { 0 }) {
             if let Some(probe) = &mut self.probes[field]
                 && !probe.could_take(value)
             {
@@ -59,7 +62,7 @@ impl Surveyor {
             }
         }
         for (field, value) in values {
-            self.evidence[field].observe(line, value, self.rescues || self.declares);
+            self.evidence[field].observe(line, value, self.rescues || declares);
         }
         if client.is_some_and(|client| self.clients.insert(client)) && self.clients.len() > self.most_clients
         {
@@ -90,6 +93,16 @@ impl Surveyor {
         let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
         let bound = table.map(|table| table.bind(&names));
         let mut surveyed = Surveyed::default();
+        if self.evidence.iter().any(Evidence::proves_decimal_commas) {
+            self.evidence.iter_mut().for_each(Evidence::stand_beside_decimal_commas);
+        }
+        if table.is_none() {
+            let has = |declared: &String| names.iter().any(|name| normalise(name) == normalise(declared));
+            let unused = self.declared.iter().filter(|declared| !has(declared));
+            surveyed
+                .warnings
+                .extend(unused.map(|name| format!("`columns` declares {name}, which the file lacks")));
+        }
         for (place, (field, evidence)) in fields.iter().zip(&self.evidence).enumerate() {
             let column = table.zip(bound.as_ref().and_then(|bound| bound[place]));
             let existing = column.map(|(table, position)| table.columns[position].kind);
@@ -106,8 +119,17 @@ impl Surveyor {
                 if doubt.decides_type && field.policy.declared.is_none() && existing != Some(ColumnType::Text)
                 {
                     let (line, cause, remedy) = (doubt.line, doubt.cause(&field.name), doubt.remedy());
-                    surveyed.warnings.push(format!("line {line}: {cause}, so the column is text; {remedy}"));
+                    surveyed.warnings.push(format!(
+                        "line {line}: {cause}, so the column is text; {remedy}, and run `resync --rebuild`"
+                    ));
                 }
+            }
+            if evidence.has_dots_and_month_first() {
+                surveyed.warnings.push(format!(
+                    "column {} has the month first, but a file with only dates such as 01.02.2026 would be read \
+                     with the day first; set `date_order`",
+                    field.name
+                ));
             }
             surveyed.header.push(Field { name: field.name.clone(), kind, demand });
             surveyed.readings.push(reading);

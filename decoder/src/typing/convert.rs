@@ -13,13 +13,22 @@ use crate::formats::storable_json;
 
 pub struct Converter {
     pub column: ColumnBuilder,
-    /// Whether some time lost digits past the microsecond.
+    /// Whether some time lost digits past the microsecond, or some number those that a float cannot hold.
     pub cut: bool,
     policy: Policy,
     reading: Reading,
     /// Whether loose text may be read as the column's type.
     parses: bool,
     scratch: Vec<u8>,
+}
+
+/// Whether the float's shortest spelling has other digits than `text`.
+fn is_rounded(text: &[u8], float: f64) -> bool {
+    let significant = |text: &[u8]| {
+        let digits: String = Decimal::parse(text)?.digits().map(|digit| char::from(b'0' + digit)).collect();
+        Some(digits.trim_matches('0').to_owned())
+    };
+    text.len() > f64::DIGITS as usize && significant(text) != significant(format!("{float:e}").as_bytes())
 }
 
 impl Converter {
@@ -97,6 +106,7 @@ impl Converter {
                 let fits =
                     if is_number { float.is_finite() && !underflows } else { declared && !float.is_finite() };
                 fits.then(|| self.column.push_fixed(float.to_bits().cast_signed()))?;
+                self.cut |= !declared && is_rounded(plain, float);
             }
             ColumnType::Integer => {
                 let plain = str::from_utf8(number::plain(bytes, style, true, &mut self.scratch)?).ok()?;

@@ -16,6 +16,7 @@ pub struct Evidence {
     numbers: [Option<ColumnType>; 4],
     /// Some number has both marks, as `1.234,5` has.
     grouping_proved: bool,
+    points_may_group: bool,
     dmy: bool,
     mdy: bool,
     /// Some date depends on the order, and has no dots.
@@ -53,10 +54,15 @@ impl Doubt {
     }
 
     pub fn remedy(&self) -> &'static str {
-        if self.of_dates {
-            "set `date_order` to `dmy` or `mdy`"
-        } else {
-            "set `decimal_separator` to `.` or `,`"
+        match (self.of_dates, self.mixed) {
+            (true, false) => "set `date_order` to `dmy` or `mdy`",
+            (true, true) => {
+                "mend the file, or set `date_order` and declare the type in `columns`, which rejects the others"
+            }
+            (false, false) => "set `decimal_separator` to `.` or `,`",
+            (false, true) => {
+                "mend the file, or set `decimal_separator` and declare the type in `columns`, which rejects the others"
+            }
         }
     }
 
@@ -74,6 +80,7 @@ impl Evidence {
             kind,
             numbers: Style::ALL.map(|style| policy.styles.contains(&style).then_some(ColumnType::Untyped)),
             grouping_proved: policy.styles.len() == 1,
+            points_may_group: false,
             dmy: true,
             mdy: true,
             order_needed: false,
@@ -154,9 +161,25 @@ impl Evidence {
         }
         if found[Style::Point as usize].is_none() {
             self.grouping_proved |= bytes.contains(&b'.') && bytes.contains(&b',');
+        }
+        if found[Style::Point as usize].is_none() || found[Style::GroupedComma as usize].is_some() {
             self.first_marked_number.get_or_insert_with(|| (line, text.trim().to_owned()));
         }
         ColumnType::Integer
+    }
+
+    pub fn proves_decimal_commas(&self) -> bool {
+        self.kind != ColumnType::Text && matches!(self.style(), Some(Style::Comma | Style::GroupedComma))
+    }
+
+    /// Another column of the file has decimal commas, so `1.500` no longer proves a decimal point.
+    pub fn stand_beside_decimal_commas(&mut self) {
+        self.points_may_group = true;
+    }
+
+    /// Dates with dots are read with the day first, unless their file proves otherwise as this one does.
+    pub fn has_dots_and_month_first(&self) -> bool {
+        self.kind.has_date() && self.mdy && !self.dmy && !self.order_needed
     }
 
     /// The type of the column in a new table, how to read it, and what stays in doubt.
@@ -184,6 +207,7 @@ impl Evidence {
 
     fn style(&self) -> Option<Style> {
         match self.numbers {
+            [Some(ColumnType::Decimal), _, _, Some(ColumnType::Integer)] if self.points_may_group => None,
             [Some(_), ..] => Some(Style::Point),
             [_, Some(_), None, _] => Some(Style::Comma),
             [_, None, Some(_), None] if self.grouping_proved => Some(Style::GroupedPoint),

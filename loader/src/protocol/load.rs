@@ -8,6 +8,7 @@ use blobsluice_model::ledger::{LedgerEntry, Outcome};
 use blobsluice_model::load::{
     Change, Group, NewRows, Part, Plan, PlannedFile, Rejects, TableQuery, Tally, Treatment,
 };
+use blobsluice_model::table::Table;
 use blobsluice_model::{Fault, Result};
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -216,7 +217,11 @@ impl Load<'_> {
         self.session.add_rejects(self.rejects).await?;
         for (planned, record) in self.plan.tables.iter().zip(&self.tables) {
             let rebuilds = matches!(planned.treatment, Treatment::Rebuild(_));
+            let mut keys_to_keep = 0;
             if rebuilds {
+                if !self.plan.force {
+                    keys_to_keep = lasting_keys(&mut *self.session, &record.table).await?;
+                }
                 self.session.recast(record).await?;
                 self.session.put_table(record).await?;
                 self.session
@@ -225,6 +230,15 @@ impl Load<'_> {
             }
             if rebuilds || record.table.is_keyed() {
                 self.session.merge(&record.table).await?;
+            }
+            if keys_to_keep > 0 && lasting_keys(&mut *self.session, &record.table).await? < keys_to_keep {
+                return Err(Fault::needs_person(
+                    format!(
+                        "rebuilding {} would drop keys that only earlier versions of its files held",
+                        record.table.name
+                    ),
+                    "add `--force` to drop them",
+                ));
             }
         }
         let records =
@@ -239,6 +253,15 @@ impl Load<'_> {
             _ => Err(older_settings()),
         }
     }
+}
+
+/// How many keys the stored table holds, if they outlive their files and its key is that of `table`.
+async fn lasting_keys(session: &mut dyn Session, table: &Table) -> Result<u64> {
+    let stored = session.tables(&TableQuery::Ids(vec![table.key.id()])).await?;
+    if table.key.dataset.is_empty() && stored.iter().all(|it| it.table.layout.key == table.layout.key) {
+        return Ok(session.holdings(&table.key.id()).await?.iter().map(|it| it.rows).sum());
+    }
+    Ok(0)
 }
 
 fn writing(plan: &Plan, place: u32) -> Result<(&PlannedFile, &NewRows)> {

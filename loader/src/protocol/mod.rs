@@ -138,7 +138,9 @@ impl Loader for PipelineLoader {
                     &seen.version.labels,
                     &entry.revision.to_string(),
                 ]);
-                let is_known = entry.failure.is_some() && entry.version.same_as(&seen.version);
+                // A file that could not even be opened has no version in the ledger.
+                let is_known = entry.failure.is_some()
+                    && (entry.version.etag.is_empty() || entry.version.same_as(&seen.version));
                 Changed { position, write, status: if is_known { entry.status } else { FileStatus::Queued } }
             })
             .collect();

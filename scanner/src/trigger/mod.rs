@@ -36,14 +36,19 @@ impl Watcher {
         }
     }
 
-    #[cfg_attr(
-        not(feature = "event-hubs"),
-        expect(unused_variables, reason = "only Kafka's keys are resolved here")
-    )]
     async fn read(self: &Arc<Self>, place: usize, subject: &str, resolver: &Resolver) -> Result<()> {
         let trigger = &self.scanner.pipeline.triggers[place];
         match trigger {
-            Trigger::EventGrid { .. } => Ok(()),
+            // So that a key which cannot be resolved shows before the first delivery fails.
+            Trigger::EventGrid { key, previous_key, .. } => {
+                for (secret, name) in [(key, "key"), (previous_key, "previous_key")] {
+                    secret
+                        .iter()
+                        .try_for_each(|it| resolver.secret(it, &format!("{subject}.{name}")).map(drop))?;
+                }
+                self.note(subject.to_owned(), None);
+                Ok(())
+            }
             Trigger::StorageQueue { .. } | Trigger::Sqs { .. } => {
                 self.empty(&*self.scanner.storage.inbox(place).await?, subject).await
             }
@@ -90,7 +95,7 @@ impl Watcher {
         for notice in notices {
             let shards = match &notice {
                 Notice::File { origin, .. } | Notice::Folder { origin } => {
-                    self.scanner.storage.shards_of(origin).await?
+                    self.scanner.storage.shards_of(origin).await
                 }
                 Notice::Other => Vec::new(),
             };
@@ -116,7 +121,6 @@ impl Watcher {
                         self.rescan(shard, route.settle);
                     }
                     Some(route) => {
-                        count("queued");
                         // Rule 4: the key names the rule and the write.
                         let write = write
                             .as_ref()
@@ -132,7 +136,9 @@ impl Watcher {
         }
         for (shard, changes) in changes {
             for files in gather(changes) {
+                let queued = 0..files.len();
                 self.notified.publish(FileChanges { shard: shard.clone(), files }).await?;
+                queued.for_each(|_| count("queued"));
             }
         }
         Ok(())

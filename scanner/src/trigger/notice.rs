@@ -5,6 +5,7 @@ use blobsluice_model::names::form_decoded;
 use blobsluice_model::storage::Origin;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 /// Azure's names have 1,024 characters at most, and S3's as many bytes.
 const LONGEST_NAME: usize = 3072;
@@ -25,12 +26,22 @@ pub enum Notice {
     Other,
 }
 
-/// A queue's message, as JSON or as base64 of it. `None` if it is neither.
+/// A queue's message, as JSON or as base64 of it. `None` if it holds no event of any kind.
 pub fn in_message(body: &[u8]) -> Option<Vec<Notice>> {
-    let parse = |bytes: &[u8]| {
-        serde_json::from_slice(bytes).ok().filter(|json: &Value| json.is_object() || json.is_array())
+    let json = parse(body).or_else(|| parse(&BASE64_STANDARD.decode(body.trim_ascii()).ok()?))?;
+    let marks = ["eventType", "source", "Records", "Event", "Message"];
+    events(&json)
+        .iter()
+        .any(|event| marks.iter().any(|mark| event.get(mark).is_some()))
+        .then(|| in_json(&json))
+}
+
+/// An event with text that is no Unicode becomes null, and spoils no other of its batch.
+pub fn parse(body: &[u8]) -> Option<Value> {
+    let each = |events: Vec<&RawValue>| {
+        events.iter().map(|event| serde_json::from_str::<Value>(event.get()).unwrap_or_default()).collect()
     };
-    Some(in_json(&parse(body).or_else(|| parse(&BASE64_STANDARD.decode(body.trim_ascii()).ok()?))?))
+    serde_json::from_slice(body).map(each).or_else(|_| serde_json::from_slice(body)).ok()
 }
 
 /// One event, or a batch.

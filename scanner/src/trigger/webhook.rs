@@ -12,7 +12,7 @@ use blobsluice_config::{Resolver, Trigger};
 use blobsluice_model::{Fault, Result};
 use percent_encoding::percent_decode_str;
 use secrecy::ExposeSecret;
-use serde_json::{Value, json};
+use serde_json::json;
 use subtle::ConstantTimeEq;
 
 use super::bearer::SigningKeys;
@@ -120,7 +120,7 @@ impl Hook {
             }
             Err(error) => return Err(Fault::passing(error.to_string())),
         };
-        let Ok(json) = serde_json::from_slice::<Value>(&body) else {
+        let Some(json) = notice::parse(&body) else {
             return Ok((StatusCode::BAD_REQUEST, "the body is not JSON\n").into_response());
         };
         if let Some(probe) = notice::events(&json)

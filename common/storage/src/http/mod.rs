@@ -15,6 +15,7 @@ use blobsluice_config::{Resolver, Template, Transfer};
 use blobsluice_model::fault::chain;
 use blobsluice_model::{Fault, Result};
 use bytes::{Bytes, BytesMut};
+use chrono::{DateTime, Utc};
 use object_store::client::HttpRequest;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::HeaderMap;
@@ -100,6 +101,13 @@ impl Reply {
         (200..300).contains(&self.status)
     }
 
+    /// What `Retry-After` asks for, in seconds or by a date.
+    fn pause(&self) -> Duration {
+        let asked = self.header("retry-after");
+        let until = || (DateTime::parse_from_rfc2822(&asked).ok()?.to_utc() - Utc::now()).to_std().ok();
+        asked.parse().map(Duration::from_secs).ok().or_else(until).unwrap_or_default()
+    }
+
     /// The service's name for its refusal, or else the status.
     pub fn code(&self) -> String {
         let code = Some(self.header("x-ms-error-code")).filter(|code| !code.is_empty());
@@ -164,9 +172,7 @@ impl Http {
             let turn = self.gate.enter().await;
             let fault = match self.send_once(call).await? {
                 Ok(reply) if matches!(reply.status, 429 | 500 | 503) => {
-                    let pause =
-                        reply.header("retry-after").parse().map(Duration::from_secs).unwrap_or_default();
-                    turn.throttled(pause.min(LONGEST_PAUSE));
+                    turn.throttled(reply.pause().min(LONGEST_PAUSE));
                     metrics::counter!("blobsluice_throttles_total").increment(1);
                     Fault::passing(format!(
                         "deferred: {} is throttling requests ({})",

@@ -150,7 +150,10 @@ impl Route {
         let broken = |error: russh::Error| match error {
             russh::Error::UnknownKey => Fault::needs_person(
                 "the SSH server's key is not the one expected",
-                format!("if the server has truly changed, update `{}`", self.place.key("ssh.host_key")),
+                format!(
+                    "if the server is the right one, set `{}` to its public key, or to the fingerprint of its Ed25519 key",
+                    self.place.key("ssh.host_key")
+                ),
             ),
             other => self.passing(&other, "ssh.host"),
         };

@@ -15,6 +15,8 @@ pub struct Layout {
     pub titles: usize,
     /// In a file of one column, a delimiter that splits every row but the header.
     pub overlooked: Option<&'static str>,
+    /// Another delimiter that splits the header and every row alike.
+    pub rival: Option<&'static str>,
 }
 
 /// The delimiter that a first line such as `sep=;` names.
@@ -37,7 +39,12 @@ pub fn find(sample: &str, whole: bool, rule: &Rule, quoting: &Dialect, known: Op
     }
     let usual = attempt(if rule.format == Format::Tsv { "\t" } else { "," });
     if usual.splits_header && usual.split_rows > 0 && usual.layout.titles == 0 {
-        return usual.layout;
+        let header = sample.lines().next().unwrap_or_default();
+        let rival = CANDIDATES
+            .into_iter()
+            .filter(|it| *it != "," && *it != usual.layout.delimiter && header.contains(it));
+        let rival = rival.map(|it| (it, attempt(it))).find(|(_, it)| it.splits_header && it.unlike_rows == 0);
+        return Layout { rival: rival.map(|(delimiter, _)| delimiter), ..usual.layout };
     }
     let others = CANDIDATES.map(attempt);
     let fitting = [&usual].into_iter().chain(&others).filter(|attempt| attempt.splits_header);
@@ -52,12 +59,15 @@ pub fn find(sample: &str, whole: bool, rule: &Rule, quoting: &Dialect, known: Op
         None => {
             let has_text =
                 shapes(sample, whole, quoting.clone()).iter().skip(1).any(|row| row.starts_with_name);
-            let splits_rows = |it: &Attempt| has_text && it.rows > 1 && it.split_rows == it.rows;
+            // Numbers with decimal commas look just like two columns under a title.
+            let is_open = has_text || rule.decimal_separator.is_none() && rule.skip_top.is_none();
+            let splits_rows = |it: &Attempt| is_open && it.rows > 1 && it.split_rows == it.rows;
             let overlooked = CANDIDATES.into_iter().zip(&others).find(|(_, attempt)| splits_rows(attempt));
             Layout {
                 delimiter: String::new(),
                 titles: 0,
                 overlooked: overlooked.map(|(delimiter, _)| delimiter),
+                rival: None,
             }
         }
     }
@@ -79,7 +89,7 @@ impl Attempt {
         let (width, rows) =
             shapes[titles..].split_first().map_or((0, &[][..]), |(header, rows)| (header.width, rows));
         Self {
-            layout: Layout { delimiter: delimiter.to_owned(), titles, overlooked: None },
+            layout: Layout { delimiter: delimiter.to_owned(), titles, overlooked: None, rival: None },
             splits_header: width > 1,
             rows: rows.len(),
             split_rows: rows.iter().filter(|row| row.width > 1).count(),

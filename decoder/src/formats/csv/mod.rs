@@ -96,7 +96,15 @@ fn start(records: &mut Records<'_>, rule: &Rule, sink: &mut Sink) -> Result<(Spl
         sink.warn_once("one column", || {
             format!(
                 "the file is read as one column, though {delimiter:?} splits its rows; if it has several, \
-                 set `delimiter` and `skip_top`"
+                 set `delimiter` and `skip_top`, and if it has numbers with a decimal comma, `decimal_separator`"
+            )
+        });
+    }
+    if let Some(rival) = layout.rival {
+        sink.warn_once("rival", || {
+            format!(
+                "the file is split by {:?}, though {rival:?} fits it too; set `delimiter`",
+                layout.delimiter
             )
         });
     }

@@ -98,6 +98,34 @@ fn a_column_that_has_a_type_does_not_guess() {
 }
 
 #[test]
+fn what_could_be_misread_gets_a_warning_that_names_the_key() {
+    for (rule, content, words) in [
+        ("{}", "Sales\n2025,2026\n120,35\n", "`skip_top`"),
+        ("{}", "Report,\n2025,2026\n1,2\n", "`skip_top`"),
+        ("{}", "Order,,Price\nid,name,net\n1,x,2\n", "`skip_top`"),
+        ("{}", "name;price, EUR\nx;1,50\ny;2,50\n", "`delimiter`"),
+        ("{}", "price;count\n1.234,50;1.500\n", "`1.500` in column count"),
+        ("{}", "d\n12.27.2026\n", "`date_order`"),
+        ("{columns: {zpi: text}}", "zip\n1\n", "declares zpi"),
+        ("{}", ",name\n0,x\n", ""),
+        ("{}", "price;weight\n1.50;1.500\n", ""),
+        ("{decimal_separator: ','}", "price\n1,5\n2,5\n", ""),
+    ] {
+        let warnings = Bench::rule(rule).load("a.csv", content).unwrap().warnings;
+        assert!(warnings.contains(words) && warnings.is_empty() == words.is_empty(), "{content}: {warnings}");
+    }
+}
+
+#[test]
+fn a_number_that_a_float_column_rounds_gets_a_warning() {
+    let mut bench = Bench::rule("{}");
+    bench.load("a.csv", "n\n1\n").unwrap();
+    bench.tables[0].columns[0].kind = blobsluice_model::types::ColumnType::Float;
+    assert_eq!(bench.load("a.csv", "n\n0.1000000000000000000\n9007199254740992\n").unwrap().warnings, "");
+    assert!(bench.load("a.csv", "n\n9007199254740993\n").unwrap().warnings.contains("lost digits"));
+}
+
+#[test]
 fn an_oversize_record_is_passed_in_bounded_memory() {
     let long = "x,\"\"\n".repeat(100_000);
     let mut bench = Bench::new("limits: {record_size: 1 KiB}\nrules: [{}]");
