@@ -128,7 +128,13 @@ def duckdb_decode(files: list[Path], kind: str) -> Work:
     return lambda: [db.execute(sql, [[str(file) for file in files]]).fetchall()[0][:2]]
 
 
-LOADERS: dict[str, Callable[[Path, str], Work]] = {"Polars + ADBC": polars_load, "Polars, 2 COPYs": partial(polars_load, connections=2), "DuckDB": duckdb_load, "dlt": dlt_load, "Sling": sling_load}
+LOADERS: dict[str, Callable[[Path, str], Work]] = {
+    "Polars + ADBC": polars_load,
+    "Polars, 2 COPYs": partial(polars_load, connections=2),
+    "DuckDB": duckdb_load,
+    "dlt": dlt_load,
+    "Sling": sling_load,
+}
 DECODERS = {"pyarrow": pyarrow_decode, "Polars": polars_decode, "DuckDB": duckdb_decode}
 
 

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use axum::Router;
 use axum::extract::{self, Query};
+use axum::http::{HeaderMap, StatusCode};
 use axum::routing::get;
 use blobsluice_node::Server;
 use bytes::Bytes;
@@ -33,6 +34,11 @@ fn page(number: usize, blobs: usize, files: &[Bytes]) -> Bytes {
     .into()
 }
 
+fn range(headers: &HeaderMap) -> Option<(usize, usize)> {
+    let (first, last) = headers.get("range")?.to_str().ok()?.strip_prefix("bytes=")?.split_once('-')?;
+    first.parse().ok().zip(last.parse().ok())
+}
+
 /// A name that is not listed has the first file's content.
 #[tokio::main(flavor = "current_thread")]
 pub async fn serve(port: u16, blobs: usize, folder: &Path) -> Result<()> {
@@ -44,11 +50,16 @@ pub async fn serve(port: u16, blobs: usize, folder: &Path) -> Result<()> {
             pages[query.get("marker").and_then(|it| it.parse::<usize>().ok()).unwrap_or(0)].clone(),
         )
     };
-    let read = move |extract::Path(name): extract::Path<String>| {
+    let read = move |extract::Path(name): extract::Path<String>, headers: HeaderMap| {
         let number: usize = name.trim_start_matches("part-").trim_end_matches(".csv").parse().unwrap_or(0);
+        let file = &files[number % files.len()];
+        let (first, last) = range(&headers).unwrap_or((0, usize::MAX));
+        let last = last.min(file.len() - 1);
         std::future::ready((
+            StatusCode::PARTIAL_CONTENT,
             [("etag", "\"0x1\""), ("last-modified", DATE)],
-            files[number % files.len()].clone(),
+            [("content-range", format!("bytes {first}-{last}/{}", file.len()))],
+            file.slice(first..=last),
         ))
     };
     let routes = Router::new().route("/c", get(list)).route("/c/{*name}", get(read));

@@ -14,8 +14,9 @@ pub struct Destination {
     /// `postgres://USER:PASSWORD@HOST/DATABASE` or `sqlite:PATH`. The default is `sqlite:NAME.db`.
     #[schemars(skip_serializing)]
     pub url: Option<Secret>,
-    /// The most connections that write at once, from one process.
-    pub connections: usize,
+    /// The most connections that write at once, from one process. By default 4, or for a server on this machine
+    /// no more than its cores.
+    pub connections: Option<usize>,
     /// A load that shows no sign of life for this long is rolled back, and its locks are freed.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
@@ -24,7 +25,7 @@ pub struct Destination {
 
 impl Default for Destination {
     fn default() -> Self {
-        Self { url: None, connections: 4, stall_timeout: Duration::from_secs(30) }
+        Self { url: None, connections: None, stall_timeout: Duration::from_secs(30) }
     }
 }
 
@@ -55,7 +56,7 @@ impl Destination {
         if url.is_some_and(|url| !url.starts_with("${") && DestinationKind::of_url(url).is_none()) {
             return Err(Mistake::new("url", "this is no URL of a known database", DestinationKind::REMEDY));
         }
-        if !(1..=256).contains(&self.connections) {
+        if self.connections.is_some_and(|count| !(1..=256).contains(&count)) {
             return Err(Mistake::new("connections", "the number is out of range", "use 1 to 256"));
         }
         if self.stall_timeout < Self::SHORTEST_STALL {

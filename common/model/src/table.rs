@@ -201,6 +201,9 @@ impl Table {
     /// For each of one file's field names, the position of the column that takes it. A field goes to the column
     /// that was made for its exact spelling, or else to a free one whose name normalises alike.
     pub fn bind(&self, names: &[impl AsRef<str>]) -> Vec<Option<usize>> {
+        if names.iter().map(AsRef::as_ref).eq(self.columns.iter().map(|column| column.source.as_str())) {
+            return (0..names.len()).map(Some).collect();
+        }
         let mut bound = vec![None; names.len()];
         let mut taken = vec![false; self.columns.len()];
         for spelling in [str::to_owned, normalise] {

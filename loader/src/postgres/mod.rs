@@ -8,6 +8,7 @@ mod tls;
 mod url;
 
 use std::collections::HashSet;
+use std::net::IpAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,8 +22,9 @@ use bytes::Bytes;
 use deadpool_postgres::{Manager, Object, Pool, PoolError};
 use futures::SinkExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio_postgres::CopyInSink;
+use tokio_postgres::config::Host;
 use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Config, CopyInSink};
 
 use self::errors::classify;
 use crate::sql::columns::{self, Feed};
@@ -46,10 +48,23 @@ pub struct Postgres {
 impl Postgres {
     pub fn new(url: &str, settings: &Destination, resolver: &Resolver) -> Result<Self> {
         let (config, tls) = url::parse(url, resolver)?;
-        let pool = Pool::builder(Manager::new(config, tls)).max_size(settings.connections + READERS).build();
-        let writers = Arc::new(Semaphore::new(settings.connections));
+        let connections = settings.connections.unwrap_or_else(|| usual_connections(&config));
+        let pool = Pool::builder(Manager::new(config, tls)).max_size(connections + READERS).build();
+        let writers = Arc::new(Semaphore::new(connections));
         Ok(Self { pool: pool.map_err(Fault::bug)?, writers, stall_timeout: settings.stall_timeout })
     }
+}
+
+/// Backends that outnumber their cores wait for one another's locks, and load more slowly than fewer would.
+fn usual_connections(config: &Config) -> usize {
+    let is_here = |host: &Host| match host {
+        Host::Tcp(name) => {
+            name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+        }
+        Host::Unix(_) => true,
+    };
+    let cores = std::thread::available_parallelism().ok().filter(|_| config.get_hosts().iter().all(is_here));
+    cores.map_or(4, |cores| cores.get().clamp(2, 4))
 }
 
 #[async_trait]
