@@ -204,7 +204,7 @@ def increments(rig: Rig) -> None:
                     times.append(run.seconds)
                     if number == 0:
                         query(url, "vacuum analyze")
-                totals = query(url, f"select count(*), sum(v) from {'root.d' if rule else TABLE}")
+                totals = query(url, f"select count(*), sum(v) from {TABLE}")
                 expect(totals, [(size, 150_000) if rule else (size + 10_000, 50_000)])
             medians.append(median(times[1:]))
             shutil.rmtree(folder)
