@@ -31,15 +31,20 @@ class Limit:
             rows = f"select * from {TABLE} where __file {test} '{middle}' order by __file, __line"
             output_of(["psql", "-qXc", f"\\copy ({rows}) to '{part}' binary", url])
 
-    def __call__(self, url: str) -> float:
+    def __call__(self, url: str, builds_key_last: bool = False) -> float:
         columns = ", ".join(f"{name} {kind}" for name, kind in COLUMNS.items())
         ours = '__file text collate "C", __line bigint, __modified_at timestamptz, __loaded_at timestamptz'
-        query(url, f"create schema root; create table {TABLE} ({columns}, {ours}, primary key (__file, __line))")
+        key = f"alter table {TABLE} add primary key (__file, __line)"
+        query(url, f"create schema root; create table {TABLE} ({columns}, {ours})")
+        if not builds_key_last:
+            query(url, key)
         start = time.perf_counter()
         with ThreadPoolExecutor() as pool:
             list(
                 pool.map(output_of, [["psql", "-qXc", f"\\copy {TABLE} from '{it}' binary", url] for it in self.parts])
             )
+        if builds_key_last:
+            query(url, key)
         return time.perf_counter() - start
 
 
@@ -88,7 +93,8 @@ def beside_the_limit(rig: Rig, title: str, work: Workload, others: dict[str, Con
     with rig.database() as url:
         sync(url)
         limit = Limit(url, copies, connections=min(2, len(list(work.folder.iterdir()))))
-    times = race(rig, work, {"the limit": limit, "blobsluice": sync, **others})
+    floor = {"key built last": partial(limit, builds_key_last=True)} if others.keys() & LOADERS else {}
+    times = race(rig, work, {"the limit": limit, **floor, "blobsluice": sync, **others})
     print(f"{title}, in {max(megabytes):.0f} MB:")
     for name, seconds in times.items():
         print(

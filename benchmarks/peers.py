@@ -28,9 +28,9 @@ def polars_load(folder: Path, url: str, connections: int = 1) -> Work:
             db.commit()
 
     def work() -> None:
-        frame = polars.scan_csv(
-            folder / "*.csv", try_parse_dates=True, schema_overrides={"zip": polars.String}
-        ).collect()
+        # The first file's types stand for all, which is far quicker than looking into each.
+        first = polars.scan_csv(min(folder.iterdir()), try_parse_dates=True, schema_overrides={"zip": polars.String})
+        frame = polars.scan_csv(folder / "*.csv", schema=first.collect_schema()).collect()
         ingest(frame.clear(), "create")
         with ThreadPoolExecutor() as pool:
             list(pool.map(ingest, frame.iter_slices(-(-len(frame) // connections))))
@@ -44,8 +44,14 @@ def duckdb_load(folder: Path, url: str) -> Work:
 
     db = duckdb.connect(config={"autoinstall_known_extensions": False, "preserve_insertion_order": False})
     db.load_extension(str(next(Path(package.__path__[0]).rglob("*.duckdb_extension"))))
-    rows = f"read_csv('{folder}/*.csv', types = {{'zip': 'varchar'}})"
-    return lambda: db.execute(f"attach '{url}' as pg (type postgres); create table pg.root.orders as from {rows}")
+
+    def work() -> None:
+        first = db.execute(f"describe from read_csv('{min(folder.iterdir())}', types = {{'zip': 'varchar'}})")
+        columns = {name: kind for name, kind, *_ in first.fetchall()}
+        rows = f"read_csv('{folder}/*.csv', auto_detect = false, header = true, columns = {columns})"
+        db.execute(f"attach '{url}' as pg (type postgres); create table pg.root.orders as from {rows}")
+
+    return work
 
 
 def dlt_load(folder: Path, url: str) -> Work:
