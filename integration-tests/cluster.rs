@@ -112,6 +112,7 @@ fn every_call_needs_the_token_and_a_pipeline_reaches_only_what_nodes_allow() {
     let mut cluster = Cluster::start(1);
     let methods = [
         ("coordinator", "Coordinator/Heartbeat"),
+        ("coordinator", "Coordinator/AwaitChange"),
         ("decoder", "Operator/Operate"),
         ("loader", "Loader/Prepare"),
     ];
@@ -197,8 +198,11 @@ fn a_stalled_pipeline_holds_up_no_other_and_its_queue_does_not_grow() {
     proxy.inject(Fault::HoldRequest("PGCOPY"), usize::MAX);
     cluster.apply(&stalled);
     wait_for("the stall", || proxy.struck() > 0);
+    wait_for("the backlog to show", || cluster.api("GET", "pipelines/stalled").json()["backlog"] == 40);
     cluster.apply(&other);
     (0..5).for_each(|n| arrives(&other, &format!("{n}.csv")));
+    // Time for further scans, and for the backlog to be measured again.
+    std::thread::sleep(std::time::Duration::from_secs(4));
     assert_eq!(cluster.api("GET", "pipelines/stalled").json()["backlog"], 40);
     cluster.call(&["status", "stalled"]).expect(0).mentions(&["loading"]);
 

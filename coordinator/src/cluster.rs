@@ -12,6 +12,7 @@ use blobsluice_model::{Class, Fault, Result};
 use blobsluice_proto::{Assignment, Beat, LoaderLoad, PipelineBeat, PipelineSpec, Role, Share};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 use utoipa::ToSchema;
 
 use crate::activity::{Activity, Progress, Sample};
@@ -23,6 +24,7 @@ const SILENCE: Duration = Duration::from_secs(5);
 pub struct Coordinator {
     folder: Option<DataFolder>,
     state: Mutex<State>,
+    catalogue_changed: Notify,
 }
 
 #[derive(Default)]
@@ -100,7 +102,8 @@ impl Coordinator {
         let pipelines =
             folder.iter().map(DataFolder::read).collect::<Result<Vec<_>>>()?.into_iter().flatten();
         let pipelines = pipelines.map(|spec| (spec.name.clone(), spec)).collect();
-        Ok(Self { folder, state: Mutex::new(State { pipelines, ..State::default() }) })
+        let state = Mutex::new(State { pipelines, ..State::default() });
+        Ok(Self { folder, state, catalogue_changed: Notify::new() })
     }
 
     /// Creates or updates a pipeline, under a generation above all before it.
@@ -126,11 +129,9 @@ impl Coordinator {
     }
 
     pub fn request_scan(&self, name: &str) -> Result<(), Refusal> {
-        self.state()
-            .pipelines
-            .get_mut(name)
-            .map(|spec| spec.scan_requests += 1)
-            .ok_or(Refusal::NoSuchPipeline)
+        self.state().pipelines.get_mut(name).ok_or(Refusal::NoSuchPipeline)?.scan_requests += 1;
+        self.catalogue_changed.notify_waiters();
+        Ok(())
     }
 
     /// Its tables and its ledger stay.
@@ -140,12 +141,14 @@ impl Coordinator {
         self.folder.iter().try_for_each(|folder| folder.remove(name)).map_err(Refusal::Fault)?;
         state.pipelines.remove(name);
         state.activity.remove(name);
+        self.catalogue_changed.notify_waiters();
         Ok(())
     }
 
     fn store(&self, state: &mut State, spec: PipelineSpec) -> Result<(), Refusal> {
         self.folder.iter().try_for_each(|folder| folder.put(&spec)).map_err(Refusal::Fault)?;
         state.pipelines.insert(spec.name.clone(), spec);
+        self.catalogue_changed.notify_waiters();
         Ok(())
     }
 
@@ -186,12 +189,7 @@ impl Coordinator {
             true => state.nodes.remove(&url),
             false => state.nodes.insert(url.clone(), (beat, Instant::now())),
         };
-        let catalogue = digest(
-            state
-                .pipelines
-                .values()
-                .map(|it| format!("{} {} {} {}", it.name, it.generation, it.paused, it.scan_requests)),
-        );
+        let catalogue = state.catalogue();
         let for_node = |spec: &PipelineSpec| {
             let text = if hidden.is_empty() {
                 spec.text.clone()
@@ -212,6 +210,18 @@ impl Coordinator {
                 .with(Role::Loader)
                 .map(|beat| LoaderLoad { url: beat.url.clone(), loads: beat.loads })
                 .collect(),
+        }
+    }
+
+    /// Gives the catalogue, once it is not the known one.
+    pub async fn await_change(&self, known: &str) -> String {
+        loop {
+            let changed = self.catalogue_changed.notified();
+            let catalogue = self.state().catalogue();
+            if catalogue != known {
+                return catalogue;
+            }
+            changed.await;
         }
     }
 
@@ -249,6 +259,12 @@ impl Coordinator {
 }
 
 impl State {
+    fn catalogue(&self) -> String {
+        let line =
+            |it: &PipelineSpec| format!("{} {} {} {}", it.name, it.generation, it.paused, it.scan_requests);
+        digest(self.pipelines.values().map(line))
+    }
+
     /// What a node did before its first beat is not known to be recent.
     fn count(&mut self, beat: &Beat) {
         let Some((last, _)) = self.nodes.get(&beat.url) else { return };
@@ -327,6 +343,8 @@ impl State {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
+
     use super::*;
 
     const TEXT: &str = "{name: p, destination: {url: 'postgres://u:db-secret@h/d'}, rules: [{}], \
@@ -362,6 +380,25 @@ mod tests {
             assert!(nodes.iter().all(|node| node.shards["p"].len().abs_diff(fair) <= fair / 2), "{nodes:?}");
             assert!(before.iter().all(|(shard, was)| now[shard] == *was || url == *if leaving { was } else { &now[shard] }));
             before = now;
+        }
+    }
+
+    #[test]
+    fn a_waiting_node_learns_of_each_change() {
+        let coordinator = Coordinator::new(None).unwrap();
+        let changes: [&dyn Fn() -> Result<(), Refusal>; 4] = [
+            &|| coordinator.apply("p", TEXT.to_owned()),
+            &|| coordinator.request_scan("p"),
+            &|| coordinator.set_paused("p", true),
+            &|| coordinator.delete("p"),
+        ];
+        let catalogue = || coordinator.heartbeat(beat("node", Role::Scanner)).catalogue;
+        for change in changes {
+            let known = catalogue();
+            let mut waiting = Box::pin(coordinator.await_change(&known));
+            assert_eq!((&mut waiting).now_or_never(), None);
+            change().unwrap();
+            assert_eq!(waiting.now_or_never(), Some(catalogue()));
         }
     }
 

@@ -26,6 +26,8 @@ pub use self::services::Workers;
 pub use self::upstream::Upstream;
 
 const BEAT: Duration = Duration::from_secs(1);
+/// Each change brings every pipeline's text, so a run of them is taken up together.
+const BETWEEN_CHANGES: Duration = Duration::from_millis(100);
 
 pub struct Setup {
     pub url: String,
@@ -86,7 +88,16 @@ impl Node {
         let beating = async {
             loop {
                 self.beat(&upstream, false).await;
-                drop(tokio::time::timeout(BEAT, self.news.notified()).await);
+                let change = async {
+                    tokio::time::sleep(BETWEEN_CHANGES).await;
+                    let known = self.state().catalogue.clone().unwrap_or_default();
+                    upstream.await_change(known).await
+                };
+                tokio::select! {
+                    () = tokio::time::sleep(BEAT) => {}
+                    () = self.news.notified() => {}
+                    () = change => {}
+                }
             }
         };
         stop.run_until_cancelled(beating).await;

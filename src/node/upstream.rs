@@ -7,7 +7,7 @@ use blobsluice_coordinator::Coordinator;
 use blobsluice_model::{Fault, Result};
 use blobsluice_node::rpc::{Dialer, LARGEST_MESSAGE, fault_of};
 use blobsluice_proto::coordinator_client::CoordinatorClient;
-use blobsluice_proto::{Assignment, Beat};
+use blobsluice_proto::{Assignment, Beat, Catalogue};
 use tonic::transport::Channel;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -31,6 +31,19 @@ impl Upstream {
                 let answer = tokio::time::timeout(TIMEOUT, client.heartbeat(dialer.request(beat))).await;
                 let answer = answer.map_err(|_| Fault::passing(format!("{url} does not answer")))?;
                 answer.map(tonic::Response::into_inner).map_err(|status| fault_of(&status, url))
+            }
+        }
+    }
+
+    /// Never ends while the coordinator does not answer.
+    pub async fn await_change(&self, catalogue: String) {
+        match self {
+            Self::Here(coordinator) => drop(coordinator.await_change(&catalogue).await),
+            Self::Remote { dialer, channel, .. } => {
+                let request = dialer.request(Catalogue { catalogue });
+                if CoordinatorClient::new(channel.clone()).await_change(request).await.is_err() {
+                    std::future::pending().await
+                }
             }
         }
     }

@@ -16,7 +16,7 @@ use axum::{Json, Router, middleware};
 use blobsluice_model::{Class, Fault, Result};
 use blobsluice_node::Access;
 use blobsluice_proto::coordinator_server::{self, CoordinatorServer};
-use blobsluice_proto::{Assignment, Beat};
+use blobsluice_proto::{Assignment, Beat, Catalogue};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -189,5 +189,12 @@ impl coordinator_server::Coordinator for Coordinator {
         beat: tonic::Request<Beat>,
     ) -> Result<tonic::Response<Assignment>, tonic::Status> {
         Ok(Self::heartbeat(self, beat.into_inner()).into())
+    }
+
+    async fn await_change(
+        &self,
+        known: tonic::Request<Catalogue>,
+    ) -> Result<tonic::Response<Catalogue>, tonic::Status> {
+        Ok(Catalogue { catalogue: Self::await_change(self, &known.get_ref().catalogue).await }.into())
     }
 }
