@@ -91,6 +91,12 @@ impl ColumnBuilder {
         self.nulls[row / 8] |= 1 << (row % 8);
     }
 
+    /// Makes room for so many more short values.
+    pub fn reserve(&mut self, rows: usize) {
+        self.values.reserve(8 * rows);
+        self.ends.reserve(if self.kind.is_fixed_width() { 0 } else { 4 * rows });
+    }
+
     pub fn extend_fixed(&mut self, values: impl ExactSizeIterator<Item = i64>) {
         self.rows += values.len();
         append(&mut self.values, values.map(i64::to_le_bytes));

@@ -18,7 +18,8 @@ pub fn normalise(raw: &str) -> String {
 pub fn normalise_part(raw: &str) -> String {
     // Scripts such as Devanagari and Thai write parts of their letters as combining marks.
     let keep = |c: char| if c.is_alphanumeric() || is_combining_mark(c) { c } else { '_' };
-    raw.trim().to_lowercase().nfc().map(keep).collect()
+    let lower = raw.trim().to_lowercase();
+    if lower.is_ascii() { lower.chars().map(keep).collect() } else { lower.nfc().map(keep).collect() }
 }
 
 /// An object's key as S3 encodes it in listings and notifications, where `+` is a space.

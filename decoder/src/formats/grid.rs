@@ -13,7 +13,7 @@ pub const SAMPLE_ROWS: usize = 50;
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
     pub width: usize,
-    filled: usize,
+    has_one_filled: bool,
     first_filled: usize,
     /// Its first filled cell is no number or date.
     pub starts_with_name: bool,
@@ -28,7 +28,7 @@ impl Shape {
         let (first_filled, first) = filled.next()?;
         Some(Self {
             width,
-            filled: 1 + filled.count(),
+            has_one_filled: filled.next().is_none(),
             first_filled,
             starts_with_name: !looks_typed(first),
             after_gap,
@@ -38,7 +38,7 @@ impl Shape {
 
 /// How many of the first rows are titles: rows of one filled cell, above a row that heads a wider table.
 pub fn titles(shapes: &[Shape], rule: &Rule) -> usize {
-    let count = shapes.iter().take_while(|row| row.filled == 1).count();
+    let count = shapes.iter().take_while(|row| row.has_one_filled).count();
     let (Some(first), Some([header, rows @ ..])) = (shapes.first(), shapes.get(count..)) else { return 0 };
     let wide_rows = rows.iter().filter(|row| row.width > 1).count();
     let is_table = 2 * wide_rows > rows.len() || (rows.is_empty() && (header.after_gap || first.width > 1));

@@ -96,6 +96,7 @@ impl<'a> Builder<'a> {
         let mut converters = self.columns.iter_mut().map(|(_, converter)| converter).enumerate();
         let filled = converters.try_for_each(|(field, converter)| {
             converter.column.pad_to(row);
+            converter.column.reserve((lines.end - lines.start) as usize);
             fill(field, converter)
         });
         if filled.is_none() {
