@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Answer, Api, Name, Routes, Shared};
+use super::{Answer, Api, Name, Routes, Shared, malformed};
 use crate::operate::{Check, Mended, Operation, Resync, Skip, Verdict, Verify};
 use crate::{PipelineView, Refusal};
 
@@ -32,8 +32,11 @@ struct Deleted {
 
 /// An empty body stands for `{}`.
 fn options<T: DeserializeOwned>(body: &str) -> Result<T, Mistake> {
-    serde_json::from_str(if body.trim().is_empty() { "{}" } else { body })
-        .map_err(|error| Mistake::new("", error.to_string(), "see /api/v1/openapi.json"))
+    let body = if body.trim().is_empty() { "{}" } else { body };
+    Json::from_bytes(body.as_bytes()).map(|Json(options)| options).map_err(|refusal| {
+        malformed::explain(&refusal.body_text())
+            .unwrap_or_else(|| Mistake::new("", "the body cannot be read", "see /api/v1/openapi.json"))
+    })
 }
 
 impl Api {

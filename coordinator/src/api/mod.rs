@@ -2,6 +2,7 @@
 
 mod acting;
 mod drafts;
+mod malformed;
 mod session;
 mod watching;
 
@@ -88,9 +89,15 @@ impl IntoResponse for Refusal {
         let (status, problem) = match self {
             Self::NoSuchPipeline => (
                 StatusCode::NOT_FOUND,
-                plain("there is no such pipeline", Some("`list` shows them".to_owned())),
+                plain("there is no such pipeline", Some("`blobsluice list` shows their names".to_owned())),
             ),
-            Self::WrongToken => (StatusCode::UNAUTHORIZED, plain("that is not the token", None)),
+            Self::WrongToken => (
+                StatusCode::UNAUTHORIZED,
+                plain(
+                    "that is not the token",
+                    Some("give the one in the node's BLOBSLUICE_TOKEN".to_owned()),
+                ),
+            ),
             Self::Mistake(it) => {
                 let (key, position) = (Some(it.key), it.position.map(|(line, column)| vec![line, column]));
                 (StatusCode::BAD_REQUEST, Problem { key, position, ..plain(&it.cause, it.remedy) })
@@ -169,13 +176,23 @@ async fn as_problem(reply: Response) -> Response {
     }
     let (mut head, body) = reply.into_parts();
     let text = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
-    let cause = match String::from_utf8_lossy(&text).trim() {
-        "" => head.status.to_string(),
-        text => text.to_owned(),
+    let text = String::from_utf8_lossy(&text);
+    let (cause, remedy) = match (malformed::explain(text.trim()), head.status) {
+        (Some(mistake), _) => (mistake.cause, mistake.remedy),
+        (None, StatusCode::PAYLOAD_TOO_LARGE) => {
+            ("the body is too large".to_owned(), Some("send 2 MiB at most".to_owned()))
+        }
+        (None, StatusCode::BAD_REQUEST) if text.contains("UTF-8") => {
+            ("the request is not UTF-8".to_owned(), Some("send its path and body in UTF-8".to_owned()))
+        }
+        (None, status) => {
+            let cause = if text.trim().is_empty() { status.to_string() } else { text.trim().to_owned() };
+            (cause, Some("/api/v1/openapi.json lists the routes and their methods".to_owned()))
+        }
     };
     head.headers.remove(header::CONTENT_TYPE);
     head.headers.remove(header::CONTENT_LENGTH);
-    (head, Json(Problem { cause, remedy: None, key: None, position: None })).into_response()
+    (head, Json(Problem { cause, remedy, key: None, position: None })).into_response()
 }
 
 pub fn heartbeats(coordinator: Arc<Coordinator>) -> Router {
