@@ -43,10 +43,10 @@ pub enum Command {
         #[command(flatten)]
         subject: Subject,
         /// The most files, rejected rows and lines of history to show
-        #[arg(long, default_value_t = 20)]
+        #[arg(long, default_value_t = 20, value_parser = count)]
         limit: u32,
         /// Show only the files in this state, such as failed or held
-        #[arg(long)]
+        #[arg(long, value_parser = state)]
         state: Option<FileStatus>,
         /// Show only this file and its rejected rows
         #[arg(long, value_name = "PATH")]
@@ -162,6 +162,25 @@ fn moment(text: &str) -> Result<Moment, &'static str> {
     text.to_owned().try_into()
 }
 
+fn count(text: &str) -> Result<u32, String> {
+    text.parse().map_err(|_| format!("expected a whole number, from 0 to {}", u32::MAX))
+}
+
+fn replicas(text: &str) -> Result<u8, &'static str> {
+    text.parse().ok().filter(|count| (1..=5).contains(count)).ok_or("expected a whole number, from 1 to 5")
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text).map_err(|_| "expected a number with its unit, such as `30s` or `5m`")
+}
+
+fn state(text: &str) -> Result<FileStatus, String> {
+    // Only serde's refusal lists the states.
+    serde_json::from_value(text.into()).map_err(|refusal| {
+        format!("expected {}", refusal.to_string().rsplit(", expected ").next().unwrap_or_default())
+    })
+}
+
 #[derive(Args)]
 pub struct Subject {
     /// A pipeline file, or with --coordinator a pipeline's name
@@ -211,7 +230,7 @@ pub struct Serving {
     #[arg(long, env = "BLOBSLUICE_LOG_FORMAT", value_enum, default_value_t)]
     pub log_format: LogFormat,
     /// How long loads under way may take to finish after SIGTERM. Then they roll back
-    #[arg(long, env = "BLOBSLUICE_DRAIN_TIMEOUT", value_name = "TIME", default_value = "25s", value_parser = humantime::parse_duration)]
+    #[arg(long, env = "BLOBSLUICE_DRAIN_TIMEOUT", value_name = "TIME", default_value = "25s", value_parser = duration)]
     pub drain_timeout: Duration,
     #[command(flatten)]
     pub trust: Trust,
@@ -227,8 +246,9 @@ pub struct Console {
     pub host: Vec<String>,
 }
 
-fn address(text: &str) -> std::io::Result<SocketAddr> {
-    std::net::ToSocketAddrs::to_socket_addrs(text)?.next().ok_or(std::io::ErrorKind::AddrNotAvailable.into())
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let found = std::net::ToSocketAddrs::to_socket_addrs(text).ok().and_then(|mut all| all.next());
+    found.ok_or("expected an address of this machine and a port, such as `127.0.0.1:7600`")
 }
 
 /// What a pipeline that comes through the API may refer to on this node.
@@ -266,7 +286,7 @@ pub struct NatsFlags {
     #[arg(long, env = "BLOBSLUICE_NATS_CA", value_name = "FILE")]
     pub nats_ca: Option<PathBuf>,
     /// Copies of each stream
-    #[arg(long, env = "BLOBSLUICE_NATS_REPLICAS", value_name = "COUNT", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=5))]
+    #[arg(long, env = "BLOBSLUICE_NATS_REPLICAS", value_name = "COUNT", default_value_t = 1, value_parser = replicas)]
     pub nats_replicas: u8,
 }
 
