@@ -48,15 +48,28 @@ impl Account {
         let secret = |secret, key| resolver.secret(secret, &place.key(key));
         let (credential, implied) = match &source.auth {
             AzureAuth::AccessKey { key } => {
-                (access_key(secret(key, "auth.key")?.expose_secret(), place)?, Implied::default())
+                let key = secret(key, "auth.key")?;
+                if key.expose_secret().contains("AccountKey=") {
+                    let right = "{type: connection_string, value: ...}";
+                    return Err(misplaced("key", "a connection string", right, place));
+                }
+                (access_key(key.expose_secret(), place)?, Implied::default())
             }
             AzureAuth::Sas { url: Some(url), .. } => {
                 // A reference in it stands for the whole query, which is encoded already.
-                let url = parse_url(secret(url, "auth.url")?.expose_secret(), &place.key("auth.url"))?;
+                let url = secret(url, "auth.url")?;
+                if url.expose_secret().contains("sig=") && !url.expose_secret().contains("://") {
+                    return Err(misplaced("url", "no whole URL", "{type: sas, token: ...}", place));
+                }
+                let url = parse_url(url.expose_secret(), &place.key("auth.url"))?;
                 (sas(url.query().unwrap_or_default(), place)?, implied_by(&url))
             }
             AzureAuth::Sas { token: Some(token), .. } => {
-                (sas(secret(token, "auth.token")?.expose_secret(), place)?, Implied::default())
+                let token = secret(token, "auth.token")?;
+                if ["http://", "https://"].iter().any(|scheme| token.expose_secret().starts_with(scheme)) {
+                    return Err(misplaced("token", "a whole URL", "{type: sas, url: ...}", place));
+                }
+                (sas(token.expose_secret(), place)?, Implied::default())
             }
             AzureAuth::ConnectionString { value } => {
                 connection_string(secret(value, "auth.value")?.expose_secret(), place)?
@@ -124,6 +137,12 @@ fn unusable(cause: &str, place: &Place) -> Fault {
     Fault::needs_person(cause, format!("copy it into `{}` again, whole", place.key("auth")))
 }
 
+/// Copying it again would not help, since it belongs under another key.
+fn misplaced(key: &str, what: &str, right: &str, place: &Place) -> Fault {
+    let auth = place.key("auth");
+    Fault::needs_person(format!("`{auth}.{key}` holds {what}"), format!("write `{auth}` as `{right}`"))
+}
+
 fn access_key(key: &str, place: &Place) -> Result<Credential> {
     let key =
         AzureAccessKey::try_new(key.trim()).map_err(|_| unusable("the access key is not base64", place))?;
@@ -164,6 +183,12 @@ fn connection_string(text: &str, place: &Place) -> Result<(Credential, Implied)>
     let credential = match (pairs.get("accountkey"), pairs.get("sharedaccesssignature")) {
         (Some(key), _) => access_key(key, place)?,
         (None, Some(token)) => sas(token, place)?,
+        (None, None) if pairs.contains_key("usedevelopmentstorage") => {
+            return Err(Fault::needs_person(
+                "`UseDevelopmentStorage` names no key and no endpoint",
+                "use the emulator's full connection string, with AccountName, AccountKey and BlobEndpoint",
+            ));
+        }
         (None, None) => {
             return Err(unusable(
                 "the connection string has no AccountKey and no SharedAccessSignature",

@@ -46,10 +46,18 @@ impl Certificate {
         let own = blocks(certificate, "certificate")?;
         let apart = private_key.map(|key| blocks(key, "private_key")).transpose()?;
         let block = apart.as_ref().unwrap_or(&own).iter().find(|block| block.tag().ends_with("PRIVATE KEY"));
-        let block = block.ok_or_else(|| wrong("there is no private key", "private_key"))?;
+        let block = block.ok_or_else(|| {
+            let remedy = format!(
+                "set `{auth}.private_key` to the key's PEM file; convert a .pfx file first, with \
+                 `openssl pkcs12 -in FILE.pfx -nodes -out FILE.pem`"
+            );
+            Fault::needs_person("there is no private key", remedy)
+        })?;
         let passphrase = || {
             resolver.secret(
-                passphrase.ok_or_else(|| wrong("the key is encrypted", "passphrase"))?,
+                passphrase.ok_or_else(|| {
+                    Fault::needs_person("the key is encrypted", format!("set `{auth}.passphrase`"))
+                })?,
                 &format!("{auth}.passphrase"),
             )
         };

@@ -51,12 +51,21 @@ impl Shared {
                 "create it, or change",
                 "container",
             ),
+            ("InvalidResourceName", _) if need == Need::List => mend(
+                "Azure allows no container of this name".to_owned(),
+                "use 3 to 63 lower-case letters, digits and `-` in",
+                "container",
+            ),
             ("QueueNotFound", _) => {
                 Fault::needs_person("the queue does not exist", "create it, or change the trigger's `queue`")
             }
             (_, 401 | 403) | ("ResourceNotFound" | "PublicAccessNotPermitted", _) => {
                 match (self.flaw_of_sas(need), &self.account.credential) {
-                    (Some(flaw), _) => mend(flaw, "make a new SAS for", "auth"),
+                    (Some(flaw), _) => mend(
+                        flaw,
+                        &format!("make a SAS that is valid now, {}, for", self.wanted_of_sas(need)),
+                        "auth",
+                    ),
                     (_, Credential::Anonymous) => mend(
                         format!("account {account} does not allow this without signing in"),
                         "choose another",
@@ -66,6 +75,11 @@ impl Shared {
                         format!("the {permission} permission is missing"),
                         &format!("grant {role}, to the identity in"),
                         "auth",
+                    ),
+                    _ if code == "ResourceNotFound" => mend(
+                        format!("account {account} is not found at this address"),
+                        "check `account`, and for an emulator put the account's name at the end of",
+                        "endpoint",
                     ),
                     _ => mend(
                         format!("account {account} refuses the credentials or this network"),
@@ -83,6 +97,21 @@ impl Shared {
                 "endpoint",
             ),
         }
+    }
+
+    /// All of it at once, so that the next SAS does not fail on something else.
+    fn wanted_of_sas(&self, need: Need) -> String {
+        if need == Need::ProcessQueue {
+            return "of the account, with the Queue service and the Process permission too".to_owned();
+        }
+        let has_tags = self.source.include.contains(&blobsluice_config::Include::Tags);
+        let permissions = if has_tags { "Read, List and Tags" } else { "Read and List" };
+        let scope = match (self.source.containers.is_some(), self.account.sas("srt").is_some()) {
+            (true, _) => "on the account's Blob service (resource types Service, Container and Object)",
+            (false, true) => "on the Blob service (resource types Container and Object)",
+            (false, false) => "on the container",
+        };
+        format!("with {permissions} {scope}")
     }
 
     /// Azure gives one code for most faults of a SAS, but its parameters show which it is.

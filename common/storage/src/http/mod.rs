@@ -208,6 +208,9 @@ impl Http {
                 cause,
                 format!("check `{}`, or name its authority in SSL_CERT_FILE", self.key),
             ),
+            // What TLS makes of a reply in plain HTTP.
+            None if cause.contains("InvalidContentType") => Fault::passing(cause)
+                .with_remedy(format!("if the server has no TLS, start `{}` with http://", self.key)),
             None => Fault::passing(cause).with_remedy(format!("check `{}` and the network", self.key)),
         };
         if fault.class == blobsluice_model::Class::Passing { Ok(fault) } else { Err(fault) }
@@ -277,7 +280,10 @@ pub fn parse_url(text: &str, key: &str) -> Result<Url> {
     let url =
         Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host());
     url.ok_or_else(|| {
-        Fault::needs_person(format!("`{key}` gives no URL"), "write one that starts with https://")
+        Fault::needs_person(
+            format!("`{key}` gives no URL"),
+            "write one that starts with https://, or with http:// for a server without TLS",
+        )
     })
 }
 

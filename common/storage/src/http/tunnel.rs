@@ -46,7 +46,10 @@ pub fn private_key(ssh: &Ssh, place: &Place, resolver: &Resolver) -> Result<Priv
         passphrase.as_ref().map(ExposeSecret::expose_secret),
     );
     key.map_err(|error| {
-        let remedy = format!("check `{}` and its `passphrase`", place.key("ssh.private_key"));
+        let remedy = format!(
+            "set `{}` to the private key, not the .pub file, and `passphrase` if it has one",
+            place.key("ssh.private_key")
+        );
         Fault::needs_person(format!("cannot use the SSH key: {error}"), remedy)
     })
 }
@@ -180,8 +183,11 @@ impl Route {
     }
 
     fn passing(&self, cause: &dyn std::fmt::Display, key: &str) -> Fault {
-        Fault::passing(format!("no tunnel through the SSH server {}: {cause}", self.server.0))
-            .with_remedy(format!("check `{}`", self.place.key(key)))
+        let (host, port) = &self.server;
+        let also =
+            if key == "ssh.host" { " and `port`" } else { ", and that the server allows TCP forwarding" };
+        Fault::passing(format!("no tunnel through the SSH server {host}:{port}: {cause}"))
+            .with_remedy(format!("check `{}`{also}", self.place.key(key)))
     }
 }
 

@@ -43,9 +43,11 @@ impl Folder {
     /// A folder that is missing, such as a lost mount, must not pass for an empty one.
     fn check_root(&self) -> Result<()> {
         fs::read_dir(&self.root).map(drop).map_err(|error| {
+            let has_tilde = self.root.iter().any(|part| part == "~");
+            let hint = if has_tilde { ", with `${HOME}` in place of `~`" } else { "" };
             Fault::needs_person(
                 format!("cannot read the folder {}: {error}", self.root.display()),
-                format!("set `{}` to a folder that this user can read", self.place.key("path")),
+                format!("set `{}` to a folder that this user can read{hint}", self.place.key("path")),
             )
         })
     }

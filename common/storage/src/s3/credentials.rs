@@ -112,6 +112,10 @@ impl Credentials {
         Ok(Self { key: key.to_owned(), means })
     }
 
+    pub fn is_anonymous(&self) -> bool {
+        matches!(self.means, Means::Anonymous)
+    }
+
     async fn current(&self) -> Result<Option<Arc<AwsCredential>>> {
         let credential = match &self.means {
             Means::Fixed(credential) => credential.clone(),

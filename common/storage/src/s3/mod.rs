@@ -80,6 +80,11 @@ impl Shared {
             _ if !region.is_empty() && region != self.signature.region => {
                 mend(format!("bucket {bucket} is in {region}"), "change", "region")
             }
+            (_, 401 | 403) if self.signature.credentials.is_anonymous() => mend(
+                format!("bucket {bucket} does not allow {action} without signing in"),
+                "choose another",
+                "auth.type",
+            ),
             ("AccessDenied", _) => mend(
                 format!("{action} is not allowed on bucket {bucket}"),
                 "grant it to the identity in",
