@@ -28,9 +28,10 @@ pub fn connector(
 ) -> Result<MakeRustlsConnect> {
     let unusable = |key: &'static str| {
         move |error| {
+            let content = if key == "sslkey" { "a private key with no passphrase" } else { "certificates" };
             Fault::needs_person(
                 format!("cannot read `{key}`: {error}"),
-                "give `destination.url` the path of a PEM file",
+                format!("set `{key}` in `destination.url` to the path of a PEM file that holds {content}"),
             )
         }
     };
@@ -55,9 +56,10 @@ pub fn connector(
     Ok(MakeRustlsConnect::new(match identity {
         Some((certificate, key)) => {
             let key = PrivateKeyDer::from_pem_file(key).map_err(unusable("sslkey"))?;
-            builder
-                .with_client_auth_cert(certificates(certificate, "sslcert")?, key)
-                .map_err(super::url::wrong)?
+            builder.with_client_auth_cert(certificates(certificate, "sslcert")?, key).map_err(|error| {
+                super::url::wrong(error)
+                    .with_remedy("set `sslkey` to the key of the certificate in `sslcert`")
+            })?
         }
         None => builder.with_no_client_auth(),
     }))

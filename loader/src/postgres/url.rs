@@ -35,7 +35,16 @@ pub fn parse(url: &str, resolver: &Resolver) -> Result<(Config, MakeRustlsConnec
     let mut config: Config = format!("{base}?{}", others.join("&")).parse().map_err(|error| {
         let cause = chain(&error);
         // A `?` in a password makes the rest of it look like an option's name.
-        wrong(if cause.contains("unknown option") { "it has an unknown option" } else { &cause })
+        if cause.contains("unknown option") {
+            return wrong("it has an unknown option")
+                .with_remedy("mend or remove the option after `?`; in a password, write `?` as `%3F`");
+        }
+        match cause.split_once("invalid value for option ") {
+            Some((_, option)) if option != "`port`" => {
+                wrong(format!("{option} has a wrong value")).with_remedy("mend that option, or remove it")
+            }
+            _ => wrong(cause),
+        }
     })?;
     let (mode, check) = match (for_tls.get("sslmode").copied(), for_tls.contains_key("sslrootcert")) {
         (Some("disable"), _) => (SslMode::Disable, Check::Nothing),
@@ -46,9 +55,8 @@ pub fn parse(url: &str, resolver: &Resolver) -> Result<(Config, MakeRustlsConnec
             (SslMode::Require, Check::Authority)
         }
         _ => {
-            return Err(wrong(
-                "`sslmode` is none of disable, allow, prefer, require, verify-ca and verify-full",
-            ));
+            return Err(wrong("`sslmode` has an unknown value")
+                .with_remedy("use disable, allow, prefer, require, verify-ca or verify-full"));
         }
     };
     let check = if for_tls.get("sslrootcert") == Some(&"system") { Check::AuthorityAndName } else { check };
