@@ -93,7 +93,9 @@ fn role_name(role: Role) -> String {
 }
 
 pub fn no_node(role: Role) -> Fault {
-    Fault::passing(format!("the cluster has no {}", role_name(role))).with_remedy("start one")
+    let role = role_name(role);
+    Fault::passing(format!("the cluster has no {role}"))
+        .with_remedy(format!("start one with `blobsluice {role}`"))
 }
 
 impl Coordinator {

@@ -32,7 +32,15 @@ struct Stored {
 }
 
 fn unusable(path: &Path, cause: impl std::fmt::Display) -> Fault {
-    Fault::needs_person(format!("cannot use {}: {cause}", path.display()), "check `--data-dir`")
+    Fault::needs_person(
+        format!("cannot use {}: {cause}", path.display()),
+        "set `--data-dir` to a folder that this user can read and write",
+    )
+}
+
+fn damaged(path: &Path) -> Fault {
+    unusable(path, "it is damaged")
+        .with_remedy("restore it from a backup, or remove it and apply the pipeline again")
 }
 
 /// Whole or not at all, and only for this user to read.
@@ -61,7 +69,10 @@ impl DataFolder {
             .create(&pipelines)
             .map_err(|error| unusable(path, error))?;
         let lock = File::create(path.join("lock")).map_err(|error| unusable(path, error))?;
-        lock.try_lock().map_err(|_| unusable(path, "another coordinator has it"))?;
+        lock.try_lock().map_err(|_| {
+            unusable(path, "another coordinator has it")
+                .with_remedy("stop that one, or give this one another `--data-dir`")
+        })?;
         if !key_file.exists() {
             write(&key_file, BASE64.encode(random::<32>()?).as_bytes())
                 .map_err(|error| unusable(&key_file, error))?;
@@ -71,7 +82,11 @@ impl DataFolder {
             BASE64.decode(key.trim_ascii()).ok().and_then(|key| UnboundKey::new(&AES_256_GCM, &key).ok());
         Ok(Self {
             pipelines,
-            key: LessSafeKey::new(key.ok_or_else(|| unusable(&key_file, "it is not 32 bytes in base64"))?),
+            key: LessSafeKey::new(key.ok_or_else(|| {
+                unusable(&key_file, "it is not 32 bytes in base64").with_remedy(
+                    "restore it from a backup, or remove it and the `pipelines` folder, and apply them again",
+                )
+            })?),
             _lock: lock,
         })
     }
@@ -93,7 +108,7 @@ impl DataFolder {
     fn read_one(&self, path: &Path) -> Result<PipelineSpec> {
         let json: serde_json::Value =
             serde_json::from_slice(&fs::read(path).map_err(|error| unusable(path, error))?)
-                .map_err(|error| unusable(path, error))?;
+                .map_err(|_| damaged(path))?;
         if let Some(format) = json["format"].as_u64().filter(|format| *format > FORMAT) {
             let cause = format!(
                 "{} has format {format}, and this release knows formats up to {FORMAT}",
@@ -102,14 +117,16 @@ impl DataFolder {
             return Err(Fault::needs_person(cause, "upgrade blobsluice"));
         }
         let Stored { name, generation, paused, sealed, .. } =
-            serde_json::from_value(json).map_err(|error| unusable(path, error))?;
+            serde_json::from_value(json).map_err(|_| damaged(path))?;
         let mut sealed = BASE64.decode(sealed).unwrap_or_default();
         let opened = sealed.split_first_chunk_mut::<NONCE_LEN>().and_then(|(nonce, rest)| {
             self.key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(&name), rest).ok()
         });
-        let text = String::from_utf8_lossy(
-            opened.ok_or_else(|| unusable(path, "the folder's `key` does not open it"))?,
-        )
+        let text = String::from_utf8_lossy(opened.ok_or_else(|| {
+            unusable(path, "the folder's `key` does not open it").with_remedy(
+                "restore the `key` that it was written with, or remove it and apply the pipeline again",
+            )
+        })?)
         .into_owned();
         Ok(PipelineSpec { name, text, generation, paused, scan_requests: 0 })
     }

@@ -87,19 +87,17 @@ impl Client {
             let reply = request.send().await?;
             Ok((reply.status(), reply.text().await?))
         };
-        let unreachable = |error: reqwest::Error| {
-            Fault::passing(format!("cannot reach the coordinator: {}", chain(&error)))
-                .with_remedy("check `--coordinator`")
-        };
         let (status, body) = sending.await.map_err(unreachable)?;
         if status.is_success() {
-            return serde_json::from_str(&body)
-                .map_err(|_| Fault::needs_person("that is no coordinator", "check `--coordinator`").into());
+            return serde_json::from_str(&body).map_err(|_| no_coordinator(status));
         }
         let refusal: Value = serde_json::from_str(&body).unwrap_or_default();
         let (cause, remedy) =
             (refusal["cause"].as_str().unwrap_or(body.trim()), refusal["remedy"].as_str().map(str::to_owned));
+        // A coordinator names what it lacks, unless the route itself is unknown.
+        let is_unknown_route = !refusal.is_object() || cause == status.to_string();
         Err(match status {
+            StatusCode::NOT_FOUND if is_unknown_route => no_coordinator(status),
             StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND if refusal.is_object() => Failure::Mistake(
                 self.base.to_string(),
                 Mistake { key: String::new(), position: None, cause: cause.to_owned(), remedy },
@@ -107,4 +105,25 @@ impl Client {
             _ => Fault { remedy, ..Fault::passing(format!("{cause} ({status})")) }.into(),
         })
     }
+}
+
+fn unreachable(error: reqwest::Error) -> Fault {
+    let cause = chain(&error);
+    let remedy = if cause.contains("UnknownIssuer") {
+        "set `--tls-ca` to the PEM file of the authority that signed its certificate"
+    } else if cause.contains("certificate") {
+        "check that its certificate is current, and is for the name in `--coordinator`"
+    } else if cause.contains("InvalidContentType") {
+        "it seems to serve no TLS, so start `--coordinator` with http://"
+    } else if cause.contains("invalid HTTP version") {
+        "it seems to serve TLS, so start `--coordinator` with https://"
+    } else {
+        "check that it runs, and that `--coordinator` has its address"
+    };
+    Fault::passing(format!("cannot reach the coordinator: {cause}")).with_remedy(remedy)
+}
+
+fn no_coordinator(status: StatusCode) -> Failure {
+    let remedy = "set `--coordinator` to the address that the coordinator listens at, without /api/v1";
+    Fault::needs_person(format!("that is no coordinator ({status})"), remedy).into()
 }

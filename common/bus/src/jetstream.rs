@@ -36,8 +36,13 @@ pub struct Nats {
 }
 
 fn trouble(error: impl std::fmt::Display) -> Fault {
-    Fault::passing(format!("NATS does not answer as it should: {error}"))
-        .with_remedy("check `--nats`, and that JetStream is on")
+    let cause = format!("NATS does not answer as it should: {error}");
+    let remedy = if cause.contains("replicas") || cause.contains("no suitable peers") {
+        "lower `--nats-replicas` to the number of NATS servers"
+    } else {
+        "check `--nats`, and that the server runs with JetStream (`-js`)"
+    };
+    Fault::passing(cause).with_remedy(remedy)
 }
 
 fn stream_of(pipeline: &str) -> String {
@@ -48,7 +53,8 @@ impl Nats {
     /// `urls` are parted by commas, and may hold a user and password or a token. It connects in the background.
     pub async fn connect(urls: &str, options: NatsOptions) -> Result<Self> {
         let wrong = |error: &dyn std::fmt::Display| {
-            Fault::needs_person(format!("cannot use NATS: {error}"), "check `--nats` and `--nats-creds`")
+            let remedy = "write `--nats` as nats://[USER:PASSWORD@]HOST:PORT";
+            Fault::needs_person(format!("cannot use NATS: {error}"), remedy)
         };
         let mut settings = ConnectOptions::new()
             .name("blobsluice")
@@ -68,9 +74,16 @@ impl Nats {
             servers.push(String::from(url));
         }
         if let Some(path) = options.credentials {
-            settings = settings.credentials_file(path).await.map_err(|error| wrong(&error))?;
+            settings = settings.credentials_file(path).await.map_err(|error| {
+                wrong(&error).with_remedy("set `--nats-creds` to the path of a .creds file")
+            })?;
         }
         if let Some(path) = options.authority {
+            // The client reads it only in the background, where a wrong path looks like a server that is down.
+            std::fs::File::open(&path).map_err(|error| {
+                wrong(&format!("cannot read {}: {error}", path.display()))
+                    .with_remedy("set `--nats-ca` to the path of a PEM file")
+            })?;
             settings = settings.add_root_certificates(path).require_tls(true);
         }
         let client = settings.connect(servers).await.map_err(|error| wrong(&error))?;
@@ -110,7 +123,9 @@ impl JetQueue {
 
     async fn consumer(&self) -> Result<PullConsumer> {
         if !self.nats.is_connected() {
-            return Err(trouble("there is no connection"));
+            return Err(trouble("there is no connection").with_remedy(
+                "check that the server is up, the address and password in `--nats`, and any `--nats-creds` or `--nats-ca`",
+            ));
         }
         let mut known = self.consumer.lock().await;
         if let Some(consumer) = &*known {

@@ -39,7 +39,10 @@ impl Server {
     pub async fn bind(address: SocketAddr, identity: Option<Identity>) -> Result<Self> {
         let tls = identity.map(acceptor).transpose();
         let tls = tls.map_err(|error| {
-            Fault::needs_person(format!("cannot serve TLS: {error}"), "check `--tls-cert` and `--tls-key`")
+            Fault::needs_person(
+                format!("cannot serve TLS: {error}"),
+                "set `--tls-cert` to a PEM certificate, and `--tls-key` to its own key, with no passphrase",
+            )
         })?;
         let bound = async {
             TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener)))

@@ -63,8 +63,11 @@ impl SigningKeys {
         let fetch = async {
             reqwest::Client::builder().build()?.get(&url).send().await?.error_for_status()?.bytes().await
         };
-        let unavailable =
-            |cause: String| Fault::passing(format!("cannot fetch Entra ID's signing keys: {cause}"));
+        let unavailable = |cause: String| {
+            Fault::passing(format!("cannot fetch Entra ID's signing keys: {cause}")).with_remedy(
+                "check `tenant_id` and `authority_host` in the trigger's `entra`, and the network",
+            )
+        };
         let keys = serde_json::from_slice(&fetch.await.map_err(|error| unavailable(chain(&error)))?)
             .map_err(|error| unavailable(error.to_string()))?;
         let key = find(&keys).unwrap_or_default();
