@@ -145,13 +145,13 @@ impl Resolver {
     /// A file of credentials.
     pub fn secret_file(&self, path: &Path, key: &str) -> Result<PathBuf> {
         self.within(path, |allowed| &allowed.secret_folders)
-            .ok_or_else(|| forbidden("a file", key, "--allow-secrets"))
+            .ok_or_else(|| forbidden("a file", key, "--allow-secrets DIR"))
     }
 
     /// A local folder of files to load, or an SQLite database.
     pub fn data_path(&self, path: &Path, key: &str) -> Result<PathBuf> {
         self.within(path, |allowed| &allowed.data_folders)
-            .ok_or_else(|| forbidden("a local path", key, "--allow-folder"))
+            .ok_or_else(|| forbidden("a local path", key, "--allow-folder DIR"))
     }
 
     /// Allows signing in with the node's own identity: a managed identity, the Azure CLI, AWS's environment.
@@ -205,12 +205,13 @@ impl Resolver {
         if reference.is_empty() || !reference.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
             return Err(malformed(key));
         }
-        if self
-            .allowed
-            .as_ref()
-            .is_some_and(|it| !it.variable_prefixes.iter().any(|prefix| reference.starts_with(prefix)))
+        if let Some(Allowed { variable_prefixes, .. }) = &self.allowed
+            && !variable_prefixes.iter().any(|prefix| reference.starts_with(prefix))
         {
-            return Err(forbidden(&format!("the variable {reference}"), key, "--allow-env"));
+            // The flag replaces its default, which other pipelines may need.
+            let prefixes: String = variable_prefixes.iter().map(|prefix| format!("{prefix},")).collect();
+            let flag = format!("--allow-env {prefixes}{reference}");
+            return Err(forbidden(&format!("the variable {reference}"), key, &flag));
         }
         std::env::var(reference).map_err(|_| {
             Fault::needs_person(

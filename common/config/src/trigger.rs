@@ -85,14 +85,27 @@ impl Trigger {
             Self::EventHubs { username, password, .. } if username.is_some() != password.is_some() => {
                 Err(Mistake::new("", "`username` and `password` go together", "set both, or neither"))
             }
-            Self::StorageQueue { .. } | Self::Sqs { .. } if self.source(sources).is_none() => {
-                Err(Mistake::new(
-                    "",
-                    "the queue is read with the credentials of one source of its cloud, and there is not exactly one",
-                    "name it with `source`",
-                ))
+            Self::StorageQueue { .. } if self.source(sources).is_none() => {
+                Err(no_source("azure", sources, |it| matches!(it, Source::Azure(_))))
+            }
+            Self::Sqs { .. } if self.source(sources).is_none() => {
+                Err(no_source("s3", sources, |it| matches!(it, Source::S3(_))))
             }
             _ => Ok(()),
         }
+    }
+}
+
+fn no_source(kind: &str, sources: &BTreeMap<String, Source>, is_fit: fn(&Source) -> bool) -> Mistake {
+    let names: Vec<_> = sources.iter().filter(|(_, it)| is_fit(it)).map(|(name, _)| name.as_str()).collect();
+    let cause = format!("the queue is read with the credentials of one `{kind}` source");
+    match names[..] {
+        [] => Mistake::new(
+            "",
+            format!("{cause}, and there is none"),
+            "remove the trigger, or change its `type`",
+        ),
+        [""] => Mistake::new("source", "the pipeline's one source has no name", "remove this key"),
+        _ => Mistake::new("", cause, format!("set the trigger's `source` to one of: {}", names.join(", "))),
     }
 }
