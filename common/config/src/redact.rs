@@ -126,21 +126,29 @@ fn restore(
 /// As JSON, which is YAML too. Each secret in the `hidden` parts becomes a `${...}` named after its place.
 pub fn redacted(text: &str, hidden: &[Part]) -> Result<String, Mistake> {
     let mut tree: Value = yaml::read(text)?;
+    // A secret is known by its key, and in a list it has none.
+    yaml::refuse_lists_for_maps(text)?;
     for (name, _) in PARTS.into_iter().filter(|(_, part)| hidden.contains(part)) {
         tree.get_mut(name).into_iter().for_each(|part| hide(part, name, "BLOBSLUICE_VAR"));
     }
     let redacted = format!("{tree:#}");
     // Read without its types, `007` is the number 7.
-    if Pipeline::parse(&redacted)
-        .is_ok_and(|again| Pipeline::parse(text).is_ok_and(|first| first.settings() == again.settings()))
-    {
-        return Ok(redacted);
-    }
-    Err(Mistake::new(
-        "rules",
-        "some text here could be taken for a number, a boolean or null",
-        "put it in quotes",
-    ))
+    let key = match (Pipeline::parse(text), Pipeline::parse(&redacted)) {
+        (Ok(first), Ok(again)) if first.settings() == again.settings() => return Ok(redacted),
+        (Ok(first), Ok(again)) => changed_key(&first, &again).unwrap_or_else(|| "rules".to_owned()),
+        (Err(mistake), _) => return Err(mistake),
+        (_, Err(mistake)) => mistake.key,
+    };
+    let cause = "some text here could be taken for a number, a boolean or null";
+    Err(yaml::locate(Mistake::new(key, cause, "put it in quotes"), text))
+}
+
+fn changed_key(first: &Pipeline, again: &Pipeline) -> Option<String> {
+    first.rules().iter().zip(again.rules()).enumerate().find_map(|(place, (first, again))| {
+        let (first, again) = (serde_json::to_value(first).ok()?, serde_json::to_value(again).ok()?);
+        let (key, _) = first.as_object()?.iter().find(|(key, value)| again.get(key) != Some(value))?;
+        Some(format!("rules[{place}].{key}"))
+    })
 }
 
 fn hide(value: &mut Value, key: &str, parent: &str) {
@@ -164,6 +172,13 @@ fn hide(value: &mut Value, key: &str, parent: &str) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_secret_without_its_key_is_never_shown() {
+        let source = "{type: azure, account: a, container: c, auth: [access_key, hunter2]}";
+        let mistake = shown(&format!("name: t\nsource: {source}\nrules: [{{}}]")).unwrap_err();
+        assert_eq!(mistake.key, "source.auth");
+    }
 
     #[test]
     fn a_secret_comes_back_only_to_a_secrets_key_at_its_own_address() {

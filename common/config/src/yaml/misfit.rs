@@ -12,8 +12,7 @@ use super::{before_value, position};
 use crate::{Mistake, Pattern};
 
 pub fn explain(error: &Error, root: &Node, steps: &[String]) -> Mistake {
-    let mut spot =
-        Spot { key: String::new(), position: Some((1, 1)), node: root, expected: Expected::pipeline() };
+    let mut spot = Spot::root(root);
     if matches!(root, Node::Null) {
         return spot.mistake("the file is empty", "write a pipeline, with `name`, `source` and `rules`");
     }
@@ -27,6 +26,10 @@ pub fn explain(error: &Error, root: &Node, steps: &[String]) -> Mistake {
     })
 }
 
+pub fn list_for_map(root: &Node) -> Option<Mistake> {
+    Spot::root(root).list_for_map()
+}
+
 /// A value of the file, and what its place takes.
 struct Spot<'a> {
     key: String,
@@ -36,6 +39,17 @@ struct Spot<'a> {
 }
 
 impl<'a> Spot<'a> {
+    fn root(node: &'a Node) -> Self {
+        Self { key: String::new(), position: Some((1, 1)), node, expected: Expected::pipeline() }
+    }
+
+    fn list_for_map(&self) -> Option<Mistake> {
+        if matches!(self.node, Node::List(_)) && self.expected.form("array").is_none() {
+            return self.expected.form("object").map(|_| self.wrong_kind());
+        }
+        self.node.children().iter().find_map(|child| self.enter(child)?.list_for_map())
+    }
+
     fn enter(&self, child: &'a Child) -> Option<Self> {
         Some(self.at(child, self.expected.of_child(self.node, &child.name)?))
     }

@@ -41,6 +41,11 @@ pub fn locate(mistake: Mistake, text: &str) -> Mistake {
     Mistake { position, ..mistake }
 }
 
+/// Serde also reads a map's values from a list, such as `auth: [access_key, KEY]`.
+pub fn refuse_lists_for_maps(text: &str) -> Result<(), Mistake> {
+    Node::read(text).ok().and_then(|root| misfit::list_for_map(&root)).map_or(Ok(()), Err)
+}
+
 fn options() -> serde_saphyr::Options {
     // The default budget would cap the number of rules. Only depth needs a cap, since each level takes stack.
     let budget = serde_saphyr::budget! {
