@@ -4,6 +4,7 @@
 #[macro_use]
 pub mod harness;
 
+mod advice;
 mod api;
 mod azure;
 mod cluster;
