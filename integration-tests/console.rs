@@ -33,7 +33,7 @@ fn signed_in(url: &str, token: &str) -> Browser {
 fn an_azure_pipeline_is_created_tested_watched_and_mended() {
     let (p, port) = (Pipeline::postgres().on_azure(), free_port());
     p.put("orders/2026/a.csv", "id;price\n1;2,50\n2;3,75;<b>extra</b>\n3;4,00\n");
-    p.put(&format!("orders/2026/{MARKUP}"), "id;price\n4;1,25\n");
+    p.put(&format!("orders/2026/{MARKUP}"), "id;price\n4;1,25 €\n");
     let (source, mut running) = (&p.config["source"], run_empty(&p, port));
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let (key, browser) =
@@ -66,6 +66,10 @@ fn an_azure_pipeline_is_created_tested_watched_and_mended() {
     browser.press("Choose");
     browser.fill("rules[1].table", "orders");
     browser.fill("rules[1].schema", "shop");
+    browser.click("//*[@id = 'rules[1] more']");
+    browser.fill("rules[1].columns", "price");
+    browser.choose("rules[1].columns type 0", "decimal");
+    browser.fill("rules[1].columns strip 0", "€");
     browser.click("//*[@id = 'rules Up 1']");
     browser.press("Next");
     browser.sees(&["Updated files"]);

@@ -22,3 +22,4 @@ mod s3;
 mod sign_in;
 mod sources;
 mod triggers;
+mod values;

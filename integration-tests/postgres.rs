@@ -31,17 +31,6 @@ fn each_sslmode_checks_what_it_should() {
 }
 
 #[test]
-fn a_view_that_blocks_a_widening_needs_a_person_and_fails_no_file() {
-    let p = Pipeline::postgres();
-    p.load("a.csv", "k\n1\n");
-    p.db.query("create view mine as select k from root.root_csv");
-    p.put("b.csv", "k\nx\n");
-    assert_eq!(p.failing_sync().mentions(&["view mine", "drop the view"]).json()["files_failed"], 0);
-    p.db.query("drop view mine");
-    assert_eq!(p.sync()["files_loaded"], 1);
-}
-
-#[test]
 fn an_unreachable_database_is_named_without_its_password() {
     let mut p = Pipeline::sqlite();
     p.config["destination"]["url"] =

@@ -79,7 +79,7 @@ pub enum Command {
         /// Also infer the columns of their tables afresh
         #[arg(long)]
         rebuild: bool,
-        /// Rebuild even if that drops rows whose files can no longer be read
+        /// Rebuild even if that drops rows whose files can no longer be read, or the values in columns that you added
         #[arg(long, requires = "rebuild")]
         force: bool,
     },

@@ -31,8 +31,8 @@ export async function resync(name, tableName) {
   const answers = await ask(`Resync ${tableName ?? name}`, [
     h("p", {}, "The files are loaded again. Readers keep the old rows until the new ones commit."),
     input("Only files changed since", { name: "since", type: "datetime-local" }),
-    input("Rebuild: infer the columns afresh, and drop those that no file has", { name: "rebuild", type: "checkbox" }),
-    input("When rebuilding, also drop rows whose files can no longer be read", { name: "force", type: "checkbox" }),
+    input("Rebuild: infer the columns afresh, and drop those that only earlier files had", { name: "rebuild", type: "checkbox" }),
+    input("When rebuilding, also drop rows whose files can no longer be read, and the values in columns that you added", { name: "force", type: "checkbox" }),
   ], "Resync");
   if (!answers) return;
   await act(name, "resync", { table: tableName, since: moment(answers.get("since")), rebuild: answers.has("rebuild"), force: answers.has("force") }, queued);

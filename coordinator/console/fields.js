@@ -63,7 +63,7 @@ export function field(form, slot) {
   if (variants(schema).size) return tagged(form, slot);
   if (choices(schema).length) return choice(form, slot);
   if (schema.properties) return nested(form, slot);
-  if (schema.type === "object") return pairs(form, slot);
+  if (schema.type === "object") return columns(form, slot);
   if (schema.type === "array") return list(form, slot);
   return schema.type === "boolean" ? tick(slot) : text(form, slot);
 }
@@ -185,22 +185,43 @@ function list(form, slot) {
   return labelled(slot, h("div", { class: "bar", role: "group" }, boxes.map((box, place) => h("label", { title: all[place]?.description }, box, box.value))));
 }
 
-/** Names, each with one of a fixed set of values. @param {Form} form @param {Slot} slot */
-function pairs(form, slot) {
+/** A rule's `columns`: names, each with a type and the spellings that it may have. @param {Form} form @param {Slot} slot */
+function columns(form, slot) {
   const kinds = choices(resolved(slot.schema.additionalProperties, form.root)).map((it) => String(it.const));
-  /** @type {[string, string][]} */
-  const rows = [...Object.entries(slot.owner[slot.key] ?? {}), ["", kinds[0] ?? ""]];
-  const store = () => assign(slot, rows.some(([name]) => name) ? Object.fromEntries(rows.filter(([name]) => name)) : "");
-  const row = (/** @type {[string, string]} */ pair, /** @type {number} */ place) => {
-    const oninput = () => {
-      pair[0] = name.value;
+  const entries = [...Object.entries(slot.owner[slot.key] ?? {}), ["", kinds[0] ?? ""]];
+  /** @type {{name: string, column: Tree}[]} */
+  const rows = entries.map(([name, it]) => ({ name, column: typeof it === "string" ? { type: it } : { ...it } }));
+  const store = () => {
+    const named = rows.filter(({ name }) => name).map(({ name, column }) => [name, Object.keys(column).length > 1 ? column : column.type]);
+    assign(slot, named.length ? Object.fromEntries(named) : "");
+  };
+  const row = (/** @type {{name: string, column: Tree}} */ entry, /** @type {number} */ place) => {
+    const { column } = entry;
+    const onName = () => {
+      entry.name = name.value;
       store();
     };
-    const name = h("input", { id: place ? `${slot.path} ${place}` : slot.path, value: pair[0], placeholder: "Name", "aria-label": "Name", oninput });
-    return h("div", { class: "bar" }, name, select(`${slot.path} type ${place}`, [...new Set([...kinds, pair[1]])].map((it) => [it, it]), pair[1], (kind) => {
-      pair[1] = kind;
+    const name = h("input", { id: place ? `${slot.path} ${place}` : slot.path, value: entry.name, placeholder: "Name", "aria-label": "Name", oninput: onName });
+    const onSpelling = () => {
+      assign({ ...slot, owner: column, key: "formats" }, formats.hidden ? "" : formats.value.split("\n").filter(Boolean));
+      assign({ ...slot, owner: column, key: "strip" }, strip.hidden ? "" : strip.value);
       store();
-    }));
+    };
+    /** @type {HTMLTextAreaElement} */
+    const formats = h("textarea", { id: `${slot.path} formats ${place}`, rows: 1, placeholder: "Formats, one on each line", "aria-label": "Formats", oninput: onSpelling }, (column.formats ?? []).join("\n"));
+    /** @type {HTMLInputElement} */
+    const strip = h("input", { id: `${slot.path} strip ${place}`, value: column.strip ?? "", placeholder: "Characters to strip", "aria-label": "Characters to strip", oninput: onSpelling });
+    const showSpellings = () => {
+      formats.hidden = !/^(date|time)/.test(column.type);
+      strip.hidden = !/^(integer|bigint|decimal|numeric|float|double)/.test(column.type);
+    };
+    showSpellings();
+    const type = select(`${slot.path} type ${place}`, [...new Set([...kinds, column.type])].map((it) => [it, it]), column.type, (kind) => {
+      column.type = kind;
+      showSpellings();
+      onSpelling();
+    });
+    return h("div", { class: "bar" }, name, type, formats, strip);
   };
   return labelled(slot, [...rows.map(row), button("Another", form.redraw, { id: `${slot.path} another`, class: "small" })]);
 }

@@ -8,12 +8,14 @@ use std::time::{Duration, Instant};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use blobsluice_config::Pipeline;
 use blobsluice_model::event::{FileChanges, SMALL_FILE_BYTES};
+use blobsluice_model::ledger::Outcome;
 use blobsluice_model::load::{Claimed, Hold, Lease, Loader, Write};
 use blobsluice_model::report::Summary;
 use blobsluice_model::storage::Storage;
 use blobsluice_model::{Class, Fault, Result};
 use futures::future::try_join_all;
 
+use crate::Messages;
 use crate::item::{Action, Item, Location};
 use crate::job::{Job, Stop};
 
@@ -26,6 +28,8 @@ const RENEWAL: Duration = Duration::from_secs(2);
 /// Decodes one pipeline's files.
 pub struct Decoder {
     pub pipeline: Arc<Pipeline>,
+    /// The warnings and failures of files wait here until someone has them logged.
+    pub messages: Messages,
     pub(crate) storage: Arc<dyn Storage>,
     pub(crate) loader: Arc<dyn Loader>,
     pub(crate) rows_decoded: Arc<AtomicU64>,
@@ -44,7 +48,8 @@ impl Decoder {
     pub fn new(pipeline: Arc<Pipeline>, storage: Arc<dyn Storage>, loader: Arc<dyn Loader>) -> Self {
         let has_given_up =
             pipeline.sources.keys().map(|name| (name.clone(), AtomicBool::new(false))).collect();
-        Self { pipeline, storage, loader, rows_decoded: Arc::default(), has_given_up }
+        let messages = Messages::new(&pipeline.name);
+        Self { pipeline, messages, storage, loader, rows_decoded: Arc::default(), has_given_up }
     }
 
     /// Committed or not, for a progress bar.
@@ -199,6 +204,12 @@ impl Decoder {
                 Ok(_) => finish(pending, &std::mem::take(&mut job.items)),
                 Err(Stop::BadFiles(bad)) => {
                     bad.into_iter().for_each(|(place, fault)| job.items[place].fail(fault))
+                }
+                Err(Stop::Blocked(blocked)) => {
+                    for (place, fault) in blocked {
+                        let version = job.items[place].version();
+                        job.items[place].record(Outcome::Held { version, fault });
+                    }
                 }
                 // The Destination refused some row, and halving finds whose it is.
                 Err(Stop::Fault(fault)) if fault.class == Class::BadFile => match &mut job.items[..] {

@@ -69,6 +69,23 @@ impl Decoder {
     }
 }
 
+/// A record that is now rejected or skipped, and was not before, would leave no row to compare.
+fn miscounted_records((item, outcome): (&Item, &Outcome)) -> Option<Difference> {
+    let Outcome::Loaded { contents: now, .. } = outcome else { return None };
+    let before = &item.entry.contents;
+    let is_same = (now.rows_loaded(), now.rows_rejected) == (before.rows_loaded(), before.rows_rejected);
+    (!is_same).then(|| Difference {
+        file: item.write.file.path.clone(),
+        difference: format!(
+            "it now gives {} and {} rejected, and the ledger says {} and {}; run `resync`",
+            counted(now.rows_loaded(), "row"),
+            now.rows_rejected,
+            before.rows_loaded(),
+            before.rows_rejected
+        ),
+    })
+}
+
 #[async_trait]
 impl Inspector for Decoder {
     async fn preview(&self, shard: &Shard, object: &ObjectName) -> Result<Vec<Preview>> {
@@ -104,6 +121,7 @@ impl Inspector for Decoder {
         while !job.items.is_empty() {
             match job.run(&mut Summary::default()).await {
                 Ok(done) => {
+                    differences.extend(job.items.iter().zip(&done.outcomes).filter_map(miscounted_records));
                     differences.extend(done.mismatches.into_iter().map(|tally| Difference {
                         file: tally.file,
                         difference: format!(
@@ -113,7 +131,7 @@ impl Inspector for Decoder {
                     }));
                     break;
                 }
-                Err(Stop::BadFiles(bad)) => {
+                Err(Stop::BadFiles(bad) | Stop::Blocked(bad)) => {
                     for (place, fault) in bad {
                         job.items[place].action = Action::Leave;
                         differences.push(Difference {
@@ -142,6 +160,12 @@ impl Inspector for Decoder {
         loop {
             for item in job.items.iter_mut().filter(|item| item.reading().is_none()) {
                 let outcome = match &item.action {
+                    Action::Record { outcome: Outcome::Failed { fault, .. }, .. } if !force => {
+                        let (file, cause) = (&item.write.file.path, fault.located_cause());
+                        let remedy = fault.remedy.as_deref().unwrap_or("mend it");
+                        return Err(refusal(&format!("{file}, which can no longer be read: {cause}"))
+                            .with_remedy(format!("{remedy}; or add `--force` to drop its rows")));
+                    }
                     _ if !force => {
                         return Err(refusal(&format!(
                             "{}, which can no longer be read",
@@ -155,7 +179,11 @@ impl Inspector for Decoder {
                 item.action = Action::Record { outcome, purge: true };
             }
             match job.run(&mut summary).await {
-                Ok(_) => return Ok(summary),
+                Ok(_) => {
+                    self.messages.log_all();
+                    return Ok(summary);
+                }
+                Err(Stop::Blocked(mut blocked)) => return Err(blocked.remove(0).1),
                 Err(Stop::BadFiles(bad)) => {
                     bad.into_iter().for_each(|(place, fault)| job.items[place].fail(fault))
                 }

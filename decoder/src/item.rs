@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use blobsluice_config::{DeletedFiles, Pipeline, Route, UpdatedFiles};
 use blobsluice_model::file::{FileVersion, ObjectName, Shard};
-use blobsluice_model::ledger::{FileStatus, LedgerEntry, Outcome};
+use blobsluice_model::ledger::{Fed, FileStatus, LedgerEntry, Outcome};
 use blobsluice_model::load::{Change, NewRows, PlannedFile, Write};
 use blobsluice_model::storage::{Opened, Storage};
 use blobsluice_model::{Class, Fault, Result};
@@ -41,6 +41,8 @@ pub struct Reading {
     pub source: Arc<Source>,
     pub rows: NewRows,
     pub survey: Option<Arc<Survey>>,
+    /// What the file's last version gave.
+    pub fed_before: Vec<Fed>,
 }
 
 /// Where a file lies, and what the pipeline does with it.
@@ -169,7 +171,7 @@ impl Item {
         let rows =
             NewRows { row_version: row_version.to_owned(), labels: opened.labels.clone(), version, replace };
         let source = Arc::new(Source { location: location.clone(), opened });
-        Ok(Action::Read(Reading { source, rows, survey: None }))
+        Ok(Action::Read(Reading { source, rows, survey: None, fed_before: entry.contents.fed.clone() }))
     }
 
     pub fn record(&mut self, outcome: Outcome) {

@@ -8,6 +8,7 @@ pub mod input;
 mod inspect;
 mod item;
 mod job;
+mod messages;
 pub mod read;
 #[cfg(test)]
 mod testing;
@@ -17,4 +18,5 @@ mod unpack;
 mod worker;
 
 pub use self::decoder::Decoder;
+pub use self::messages::Messages;
 pub use self::worker::{Worker, usual_slots};

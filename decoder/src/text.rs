@@ -1,9 +1,13 @@
 //! A file's bytes as checked UTF-8.
 
+use std::cell::RefCell;
 use std::io::{self, BufRead};
+use std::rc::Rc;
 
 use blobsluice_model::{Fault, Result};
 use encoding_rs::{Decoder, DecoderResult, Encoding};
+
+use crate::typing::Example;
 
 /// Small enough for the text to be still in the processor's cache when it is parsed.
 const STEP: usize = 64 << 10;
@@ -12,18 +16,77 @@ pub struct Text<'a> {
     bytes: Box<dyn BufRead + 'a>,
     decoder: Decoder,
     started: bool,
+    /// `None` before the first bytes.
+    has_byte_order_mark: Option<bool>,
     /// Comes once the text before it has been handed over.
     end: Option<Result<()>>,
+    /// Dropped at the first bytes that are not UTF-8.
+    watch: Option<Utf8Watch>,
+}
+
+/// The first character beyond ASCII of a text that is read in a one-byte encoding, and is valid UTF-8 so far.
+pub type Utf8Example = Rc<RefCell<Option<Example>>>;
+
+/// Any bytes fit a one-byte encoding, so only reading them as UTF-8 too shows that it is the wrong one.
+struct Utf8Watch {
+    decoder: Decoder,
+    line: u64,
+    example: Utf8Example,
+}
+
+impl Utf8Watch {
+    /// `false` if the bytes are not UTF-8.
+    fn pass(&mut self, bytes: &[u8], last: bool) -> bool {
+        let mut text = String::with_capacity(bytes.len() + 8);
+        if self.decoder.decode_to_string_without_replacement(bytes, &mut text, last).0
+            != DecoderResult::InputEmpty
+        {
+            self.example.take();
+            return false;
+        }
+        if self.example.borrow().is_none() {
+            let (ascii, rest) = text.split_at(Encoding::ascii_valid_up_to(text.as_bytes()));
+            self.line += memchr::memchr_iter(b'\n', ascii.as_bytes()).count() as u64;
+            self.example
+                .replace(rest.chars().next().map(|first| Example::new(self.line, &first.to_string())));
+        }
+        true
+    }
 }
 
 impl<'a> Text<'a> {
     /// A byte order mark outranks `encoding`.
     pub fn new(bytes: Box<dyn BufRead + 'a>, encoding: &'static Encoding) -> Self {
-        Self { bytes, decoder: encoding.new_decoder(), started: false, end: None }
+        Self {
+            bytes,
+            decoder: encoding.new_decoder(),
+            started: false,
+            has_byte_order_mark: None,
+            end: None,
+            watch: None,
+        }
+    }
+
+    pub fn watched(self, example: Utf8Example) -> Self {
+        let decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
+        Self { watch: Some(Utf8Watch { decoder, line: 1, example }), ..self }
     }
 
     fn encoding(&self) -> &'static str {
         self.decoder.encoding().name()
+    }
+
+    fn malformed(&self) -> Fault {
+        let remedy = match self.has_byte_order_mark {
+            Some(true) => {
+                "have it saved again, since it starts with a byte order mark that says so, and that outranks `encoding`"
+            }
+            _ => {
+                "set `encoding` to the file's own, such as `windows-1252`, in a rule of its own if other files \
+                  differ; or have it saved as UTF-8"
+            }
+        };
+        Fault::bad_file(format!("the bytes here are not {}", self.encoding()), remedy)
     }
 
     /// Appends some more of the text. `false` at its end.
@@ -35,14 +98,14 @@ impl<'a> Text<'a> {
             }
             let bytes = self.bytes.fill_buf().map_err(fault_of)?;
             let (bytes, last) = (&bytes[..bytes.len().min(STEP)], bytes.is_empty());
+            self.has_byte_order_mark.get_or_insert_with(|| Encoding::for_bom(bytes).is_some());
             out.reserve(bytes.len() + 8);
             let (result, read) = self.decoder.decode_to_string_without_replacement(bytes, out, last);
+            let is_one_byte = self.decoder.encoding().is_single_byte();
+            self.watch.take_if(|watch| !(is_one_byte && watch.pass(&bytes[..read], last)));
             self.bytes.consume(read);
             self.end = match result {
-                DecoderResult::Malformed(..) => Some(Err(Fault::bad_file(
-                    format!("the bytes here are not {}", self.encoding()),
-                    "set `encoding` to the file's own, such as `windows-1252`, or save the file as UTF-8",
-                ))),
+                DecoderResult::Malformed(..) => Some(Err(self.malformed())),
                 DecoderResult::InputEmpty if last => Some(Ok(())),
                 _ => None,
             };

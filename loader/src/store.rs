@@ -8,7 +8,7 @@ use blobsluice_model::file::FileId;
 use blobsluice_model::ledger::{FileStatus, LedgerEntry};
 use blobsluice_model::load::{FileQuery, Group, NewRows, Reject, TableQuery, Tally};
 use blobsluice_model::report::Journal;
-use blobsluice_model::table::{Table, TableName};
+use blobsluice_model::table::{Capacity, Table, TableName};
 use blobsluice_model::{Fault, Result};
 
 /// The version of the ledger's format that this release writes.
@@ -117,6 +117,8 @@ pub trait Ledger: Send {
     /// How many rows of a keyed table each file holds. [`Destination::merge`] keeps count.
     async fn holdings(&mut self, table: &str) -> Result<Vec<Tally>>;
 
+    /// How many rejects each file has, by its key.
+    async fn count_rejects(&mut self) -> Result<Vec<Tally>>;
     /// `file` is the key of a file.
     async fn remove_rejects(&mut self, rows: &[Rows]) -> Result<()>;
     async fn add_rejects(&mut self, records: Vec<RejectRecord>) -> Result<()>;
@@ -138,12 +140,17 @@ pub enum Found {
 pub trait Destination: Send {
     /// The nearest name to `name` that the Destination lets a table have.
     fn allowed_name(&self, name: &TableName) -> TableName;
+    fn capacity(&self) -> Capacity;
 
     /// Those of the tables that no longer bear their marks.
     async fn lost(&mut self, records: Vec<TableRecord>) -> Result<Vec<TableRecord>>;
     /// A table that is ours keeps its columns until the transaction ends.
     async fn find(&mut self, record: &TableRecord) -> Result<Found>;
     async fn create_table(&mut self, record: &TableRecord) -> Result<()>;
+    /// Whether the integer or decimal column at this position has a value that a float column would change.
+    async fn is_beyond_float(&mut self, table: &Table, position: usize) -> Result<bool>;
+    /// The columns that users have added and that hold values, other than generated ones.
+    async fn filled_user_columns(&mut self, record: &TableRecord) -> Result<Vec<String>>;
     /// Adds columns, and widens types with the values that they hold.
     async fn grow_table(&mut self, from: &Table, to: &TableRecord) -> Result<()>;
 
@@ -156,8 +163,11 @@ pub trait Destination: Send {
     async fn append(&mut self, table: &Table, file: &str, rows: &NewRows, batch: &Batch) -> Result<()>;
     /// Upserts and deletes by key as the staged rows say.
     async fn merge(&mut self, table: &Table) -> Result<()>;
-    /// Empties a table and gives it just these columns.
-    async fn recast(&mut self, to: &TableRecord) -> Result<()>;
+    /// After a merge, lowers the holdings of these values of `__file` to the rows that the table has. Someone may
+    /// have deleted rows that the merge has now put back, and counted again.
+    async fn recount(&mut self, table: &Table, files: &[String]) -> Result<()>;
+    /// Empties a table and gives it the columns of `to` in place of those of `from`. Users' own columns stay.
+    async fn recast(&mut self, from: &Table, to: &TableRecord) -> Result<()>;
     /// The staged rows that the table does not hold as a merge would have left them.
     async fn mismatches(&mut self, table: &Table) -> Result<Vec<Tally>>;
 

@@ -1,25 +1,25 @@
 //! One scan of one shard.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Instant;
 
-use blobsluice_config::{DeletedFiles, Pipeline, Route};
+use blobsluice_config::{DeletedFiles, Pipeline, Route, delta_warning};
 use blobsluice_model::Result;
 use blobsluice_model::digest::digest;
 use blobsluice_model::event::{EVENT_FILES, FileChange, FileChanges, Queue, Ticket};
-use blobsluice_model::file::Shard;
-use blobsluice_model::ledger::{FileStatus, Outcome};
+use blobsluice_model::file::{FileId, Shard};
+use blobsluice_model::ledger::{FileStatus, LedgerEntry, Outcome};
 use blobsluice_model::load::{Changed, FileQuery, Group, Loader, Seen, pages};
 use blobsluice_model::mark::{Marked, mark};
-use blobsluice_model::report::Summary;
+use blobsluice_model::report::{Summary, counted};
 use blobsluice_model::storage::{Listed, Storage};
 use futures::{StreamExt, TryStreamExt};
 
 use crate::events::gather;
 
-const MOST_WARNINGS: u64 = 20;
+const MOST_DELTA_TABLES: usize = 20;
 
 #[derive(Clone)]
 pub struct Scanner {
@@ -38,6 +38,30 @@ pub struct Scanned {
     pub files_discovered: u64,
     /// The last event's.
     pub ticket: Option<Ticket>,
+    /// Each scan finds them again, so it is for the caller to log them.
+    pub warnings: BTreeSet<String>,
+}
+
+/// Some files that one warning speaks of.
+#[derive(Default)]
+struct Mentioned {
+    first: String,
+    count: u64,
+}
+
+impl Mentioned {
+    fn add(&mut self, path: String) {
+        if self.count == 0 {
+            self.first = path;
+        }
+        self.count += 1;
+    }
+
+    fn warning(&self, text: &str) -> Option<String> {
+        let all =
+            if self.count > 1 { format!(" ({} in all)", counted(self.count, "file")) } else { String::new() };
+        (self.count > 0).then(|| format!("{}: {text}{all}", self.first))
+    }
 }
 
 struct Scan<'a> {
@@ -49,7 +73,9 @@ struct Scan<'a> {
     hasher: RandomState,
     /// A dataset's files wait for the end of the listing, so that no part seems to be missing.
     datasets: BTreeMap<String, Vec<(FileChange, Route)>>,
-    near_misses: u64,
+    near_misses: Mentioned,
+    /// Files that are no data, and whose rows an earlier release or rule has loaded.
+    loaded_scratch: Mentioned,
 }
 
 /// The files of a page that a rule takes, each with its write if it has changed.
@@ -58,12 +84,22 @@ type Compared = Vec<(Listed, Option<Route>, Option<Changed>)>;
 impl Scanner {
     /// With `retry_failed`, a file that failed is queued even if it has not changed.
     pub async fn scan(&self, shard: &Shard, retry_failed: bool) -> Scanned {
-        let (scanned, listed, hasher, datasets, near_misses) = Default::default();
-        let mut scan = Scan { scanner: self, shard, scanned, listed, hasher, datasets, near_misses };
+        let (scanned, listed, hasher, datasets, near_misses, loaded_scratch) = Default::default();
+        let mut scan =
+            Scan { scanner: self, shard, scanned, listed, hasher, datasets, near_misses, loaded_scratch };
         let started = Instant::now();
         if let Err(fault) = scan.run(retry_failed).await {
             scan.scanned.summary.add_error(fault);
         }
+        let warnings = [
+            scan.near_misses
+                .warning("not loaded: the name nearly fits {dataset}_{yyyyMMddHHmmss}_{full|inc}[_partN]"),
+            scan.loaded_scratch.warning(
+                "this is some program's own file and no data, but its rows were loaded earlier; \
+                 `resync --rebuild --force` takes them out",
+            ),
+        ];
+        scan.scanned.warnings.extend(warnings.into_iter().flatten());
         let labels = [("pipeline", self.pipeline.name.clone()), ("stage", "scan".to_owned())];
         metrics::histogram!("blobsluice_stage_seconds", &labels).record(started.elapsed());
         scan.scanned
@@ -113,19 +149,10 @@ impl Scan<'_> {
     }
 
     async fn take(&mut self, page: Compared) -> Result<()> {
-        let (pipeline, mut changes) = (&self.scanner.pipeline, Vec::new());
+        let mut changes = Vec::new();
         for (Listed { object, version }, route, write) in page {
             let Some(route) = route else {
-                if self.near_misses < MOST_WARNINGS && pipeline.nearly_takes(&object.name) {
-                    self.near_misses += 1;
-                    let file = self.shard.path(&object.name);
-                    let pattern = "{dataset}_{yyyyMMddHHmmss}_{full|inc}[_partN]";
-                    tracing::warn!(
-                        pipeline = pipeline.name,
-                        file,
-                        "not loaded: the name nearly fits {pattern}"
-                    );
-                }
+                self.note_unmatched(&object.name);
                 continue;
             };
             self.listed.push(self.hasher.hash_one(self.shard.file_id(&object)));
@@ -143,16 +170,46 @@ impl Scan<'_> {
         self.publish(changes).await
     }
 
+    fn note_unmatched(&mut self, name: &str) {
+        let pipeline = &self.scanner.pipeline;
+        self.scanned.summary.files_unmatched += 1;
+        if pipeline.is_left_out_as_scratch(name) {
+            if self.scanned.warnings.len() < MOST_DELTA_TABLES {
+                self.scanned.warnings.extend(delta_warning(&self.shard.path(name)));
+            }
+        } else if pipeline.nearly_takes(name) {
+            self.near_misses.add(self.shard.path(name));
+        }
+    }
+
+    /// Of the ledger's files that are no data, notes those with rows, and clears the failures of the others.
+    async fn review_scratch(&mut self, unlisted: &[(FileId, LedgerEntry)]) -> Result<()> {
+        let (Scanner { pipeline, loader, .. }, mut failed) = (self.scanner, Vec::new());
+        let start = self.shard.path("");
+        for (file, entry) in unlisted {
+            if !file.path.strip_prefix(&start).is_some_and(|name| pipeline.is_left_out_as_scratch(name)) {
+                continue;
+            }
+            if entry.contents.rows_loaded() > 0 {
+                self.loaded_scratch.add(file.path.clone());
+            } else if entry.status == FileStatus::Failed {
+                let (file, fingerprint) = (file.clone(), entry.fingerprint.clone());
+                failed.push(Marked { file, fingerprint, dataset: String::new(), outcome: Outcome::Absent });
+            }
+        }
+        let has_failed = |entry: &LedgerEntry| entry.status == FileStatus::Failed;
+        mark(&**loader, &pipeline.settings(), &failed, has_failed).await.map(drop)
+    }
+
     /// Only after a complete listing. The event is a hint like any other: a decoder asks the store again.
     async fn find_deleted(&mut self) -> Result<()> {
         let Scanner { pipeline, loader, .. } = self.scanner;
         self.listed.sort_unstable();
         let mut pages = pages(&**loader, FileQuery::of(Group::Under(self.shard.path(""))));
-        while let Some(page) = pages.try_next().await? {
-            let missing = page
-                .into_iter()
-                .filter(|(file, _)| self.listed.binary_search(&self.hasher.hash_one(file)).is_err());
-            let changes = missing.filter_map(|(file, entry)| {
+        while let Some(mut missing) = pages.try_next().await? {
+            missing.retain(|(file, _)| self.listed.binary_search(&self.hasher.hash_one(file)).is_err());
+            self.review_scratch(&missing).await?;
+            let changes = missing.into_iter().filter_map(|(file, entry)| {
                 // A file that the rules or the filters no longer take was not looked for.
                 let (shard, object, route) = pipeline.locate(&file)?;
                 let filter = pipeline.sources.get(&shard.source)?.filter();

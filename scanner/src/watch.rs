@@ -45,6 +45,8 @@ struct State {
     turns: BTreeMap<Shard, Arc<Turn>>,
     /// By what they stop: a source, a shard or a trigger.
     faults: BTreeMap<String, Fault>,
+    /// Those of each shard's last scan, which are not logged again.
+    warnings: BTreeMap<Shard, BTreeSet<String>>,
 }
 
 /// Scans of one shard never overlap.
@@ -204,6 +206,11 @@ impl Watcher {
         self.prepare().await?;
         let scanned = self.scanner.scan(shard, retry_failed).await;
         drop(listing);
+        let logged =
+            self.state().warnings.insert(shard.clone(), scanned.warnings.clone()).unwrap_or_default();
+        for warning in scanned.warnings.difference(&logged) {
+            tracing::warn!(pipeline = self.scanner.pipeline.name, "{warning}");
+        }
         if let Some(ticket) = scanned.ticket {
             let place = Some(shard.path(""))
                 .filter(|path| !path.is_empty())

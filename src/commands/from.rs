@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use blobsluice_config::{FileName, Format, Mistake, Pipeline, Resolver};
+use blobsluice_config::{FileName, Format, Mistake, Pipeline, Resolver, is_scratch};
 use blobsluice_model::digest::digest;
 use blobsluice_model::file::Shard;
 use blobsluice_model::names::{normalise, tagged};
@@ -37,9 +37,10 @@ pub async fn wired(from: &SecretString, to: &SecretString) -> Result<Wired, Fail
             .map_err(wrong)
     };
     let (bare, mut found) = (wire(vec![json!({"folder": folder})])?, BTreeSet::new());
-    let mut pages = bare.sources.list(&Shard::default(), &Scope { folder, nested: true });
+    let mut pages = bare.sources.list(&Shard::default(), &Scope { folder: folder.clone(), nested: true });
     while let Some(page) = pages.try_next().await? {
-        for listed in &page {
+        // A rule for a scratch folder would make its files data.
+        for listed in page.iter().filter(|it| !it.object.name.strip_prefix(&folder).is_some_and(is_scratch)) {
             let file = FileName::parse(&listed.object.name, true);
             let takes = |format: &&Format| {
                 file.extension.as_deref().is_some_and(|it| format.extensions().contains(&it))

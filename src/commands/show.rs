@@ -58,6 +58,7 @@ pub fn check(check: &Check) -> String {
         text += "\n";
         text.extend(rule.previews.iter().map(preview));
     }
+    check.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     check.failures.iter().for_each(|failure| tracing::error!(file = failure.file, "{}", failure.error));
     check.errors.iter().for_each(complain);
     text
@@ -145,7 +146,12 @@ pub fn verdict(verdict: &Verdict) -> String {
         0 => String::new(),
         count => format!(", and {} not checked", counted(count, "file")),
     };
-    format!("{differences}{files}, {tables}, {rows}: {found}{unchecked}\n")
+    let left_out: String = [(verdict.rows_rejected, "rejected"), (verdict.rows_skipped, "skipped")]
+        .into_iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!(", {count} {what}"))
+        .collect();
+    format!("{differences}{files}, {tables}, {rows}{left_out}: {found}{unchecked}\n")
 }
 
 fn pipelines(pipelines: &[PipelineView]) -> String {

@@ -68,10 +68,11 @@ pub async fn sync(wired: &Wired, done: Summary) -> Result<Report> {
         () = stop.cancelled() => progress.fail(Fault::passing("interrupted, and the loads under way rolled back").with_remedy("sync again to go on")),
     }
     bar.finish_and_clear();
+    wired.decoder.messages.log_all();
 
     let mut summary = std::mem::take(&mut progress.lock().0);
     summary.failures.sort_by(|a, b| a.file.cmp(&b.file));
-    if summary == Summary::default() {
+    if summary == (Summary { files_unmatched: summary.files_unmatched, ..Summary::default() }) {
         tracing::warn!("no rule takes any file; `check` shows what each rule looks for");
     }
     if summary.changed_something() && !stop.is_cancelled() {
@@ -98,6 +99,7 @@ async fn pass(wired: &Wired, queue: &Arc<MemoryQueue>, progress: &Progress) {
     let scan = async |shard: Shard| {
         let attempt = async || {
             let scanned = scanner.scan(&shard, true).await;
+            scanned.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             // Once it has queued files, another scan would count them twice.
             scanned
                 .summary

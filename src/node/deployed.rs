@@ -107,6 +107,10 @@ impl Deployed {
                 .as_ref()
                 .map_or_else(|| Arc::new(MemoryQueue::new(lane)) as _, |nats| nats.queue(&spec.name, lane))
         });
+        let decoder = wired.decoder.clone();
+        tokio::spawn(
+            retired.clone().run_until_cancelled_owned(async move { decoder.messages.keep_logging().await }),
+        );
         let watching = node.plays(Role::Scanner).then(|| {
             let [notified, scanned] = queues.clone();
             let watcher =

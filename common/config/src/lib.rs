@@ -3,6 +3,7 @@
 //! [`Pipeline::parse`] turns the text into a checked value once. `${...}` references stay unresolved inside
 //! it, until the node that needs one asks a [`Resolver`].
 
+mod column;
 mod dataset;
 mod destination;
 mod filename;
@@ -12,14 +13,18 @@ mod pipeline;
 mod redact;
 mod route;
 mod rule;
+mod scratch;
 mod source;
 mod table_name;
 mod template;
+mod time_format;
 mod trigger;
 mod typing;
 mod validate;
 mod yaml;
+mod zone;
 
+pub use column::ColumnRule;
 pub use dataset::{Instalment, Mode};
 pub use destination::{Destination, DestinationKind};
 pub use filename::{ArchiveKind, Codec, FileName};
@@ -28,8 +33,11 @@ pub use mistake::Mistake;
 pub use pipeline::{Compression, DeletedFiles, Pipeline, UpdatedFiles, json_schema};
 pub use redact::{Part, redacted, restored, shown};
 pub use route::{Route, Target};
-pub use rule::{Format, Mapping, Pattern, Rule, Symbol};
+pub use rule::{Format, Mapping, Pattern, RowPattern, Rule, Symbol};
+pub use scratch::{delta_warning, is_scratch};
 pub use source::*;
 pub use template::{Allowed, Resolver, Secret, Template};
+pub use time_format::{ParsedTime, TimeFormat};
 pub use trigger::{Entra, Trigger};
 pub use typing::{DateOrder, DecimalSeparator, DeclaredType, Encoding, OnBadRow, OnTypeConflict};
+pub use zone::{Occurrence, Zone};

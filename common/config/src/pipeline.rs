@@ -124,7 +124,7 @@ impl Pipeline {
     }
 
     fn checked(file: PipelineFile) -> Result<Self, Mistake> {
-        let PipelineFile { name, destination, interval, compression, limits, rules, .. } = file;
+        let PipelineFile { name, destination, interval, compression, limits, mut rules, .. } = file;
         check_name("name", &name)?;
         let sources = named_sources(file.source, file.sources)?;
         destination.validate().map_err(|mistake| mistake.under("destination"))?;
@@ -139,6 +139,10 @@ impl Pipeline {
         // The other limits fail a file rather than change its rows, and a failed file is tried again anyway.
         let shared = format!("{compression} {}", limits.record_size.as_u64());
         let routers = validate::routers(&rules, &shared)?;
+        for rule in &mut rules {
+            rule.columns =
+                rule.column_rules.iter().map(|(name, column)| (name.clone(), column.kind)).collect();
+        }
         if let Some(table) = file.exclude_tables.iter().find(|table| !table.contains('.')) {
             return Err(Mistake::new(
                 "exclude_tables",
@@ -238,6 +242,20 @@ mod tests {
                 "line 7: rules[0].pattern: this is no regular",
             ),
             ("rules:\n  - {}\n  - nested: true", "line 7: rules[1]: this rule and rules[0] would both feed"),
+            ("rules:\n  - timezone: Berlin", "line 6: rules[0].timezone: `Berlin` is no known time zone"),
+            ("rules:\n  - skip_rows: '.*'", "line 6: rules[0].skip_rows: this would skip every row"),
+            (
+                "rules:\n  - columns: {a: {type: text, strip: $}}",
+                "line 6: rules[0].columns.a.strip: only numbers",
+            ),
+            (
+                "rules:\n  - columns: {a: {type: date, formats: ['%H:%M']}}",
+                "line 6: rules[0].columns.a.formats[0]: `%H:%M` cannot",
+            ),
+            (
+                "rules:\n  - columns: {a: {type: date, formats: [yyyy-MM]}}",
+                "line 6: rules[0].columns.a.formats[0]: `yyyy-MM` is no",
+            ),
             ("interval: 0s\nrules: [{}]", "line 5: interval: scans need"),
             ("rules: []", "line 5: rules: there is no rule"),
         ] {

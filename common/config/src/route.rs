@@ -1,5 +1,6 @@
 //! Which rule takes a file, and which table it feeds.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use blobsluice_model::digest::digest;
@@ -8,9 +9,11 @@ use blobsluice_model::names::normalise;
 use blobsluice_model::storage::Scope;
 use blobsluice_model::table::{Layout, TableKey};
 
+use crate::scratch::{delta_log_in, is_scratch, is_scratch_folder, is_scratch_name};
 use crate::table_name::{NameTemplate, Values};
 use crate::{
-    Compression, FileName, Format, Instalment, Mapping, OnTypeConflict, Pipeline, Rule, UpdatedFiles,
+    ColumnRule, Compression, FileName, Format, Instalment, Mapping, OnTypeConflict, Pipeline, Rule,
+    UpdatedFiles,
 };
 
 /// What becomes of an object that the pipeline takes.
@@ -65,7 +68,8 @@ impl Router {
         let below = folder.strip_prefix(&self.folder)?;
         let depth = below.matches('/').count();
         let own_depth = usize::from(rule.mapping == Mapping::Subfolders);
-        (depth == own_depth || (rule.nested && depth > own_depth)).then_some(below)
+        let is_reached = depth == own_depth || (rule.nested && depth > own_depth);
+        (is_reached && !is_scratch_folder(below)).then_some(below)
     }
 
     pub fn dir(&self) -> &str {
@@ -80,6 +84,23 @@ impl Router {
         };
         let values = Values { dir: self.dir(), format: &rule.format.to_string(), groups: &[] };
         (!names.iter().any(varies)).then(|| self.named_table(names[1], values, false))
+    }
+
+    /// Whether the rule can feed the table of `target`, which the router `other` made.
+    fn shares_table(&self, rule: &Rule, other: &Self, target: &Target) -> bool {
+        if (rule.mapping == Mapping::Datasets) != target.instalment.is_some() {
+            return false;
+        }
+        match self.fixed_table(rule) {
+            Some(table) => (&table.schema, &table.name) == (&target.table.schema, &target.table.name),
+            // Two rules with a bare `$1` may well mean different tables.
+            None => {
+                (&self.schema, &self.table) == (&other.schema, &other.table)
+                    && self.table.as_ref().is_some_and(|table| {
+                        table.has_words() && (!table.uses_dir() || self.dir() == other.dir())
+                    })
+            }
+        }
     }
 
     fn named_table(&self, table: &NameTemplate, values: Values<'_>, dir_from_path: bool) -> TableKey {
@@ -138,7 +159,7 @@ impl Pipeline {
 
     /// `None` when no rule takes the object called `name`.
     pub fn route(&self, shard: &Shard, name: &str) -> Option<Route> {
-        let file = self.file_name(name);
+        let file = Some(self.file_name(name)).filter(|file| !is_scratch_name(file.name))?;
         let columns = self.shared_layout().flags();
         let target = self.target(file.folder, &file, &shard.path(name));
         let takes_whole =
@@ -174,6 +195,13 @@ impl Pipeline {
         Some((shard, ObjectName { name: object.to_owned(), version_id: file.version_id.clone() }, route))
     }
 
+    /// Whether the object called `name` is some program's own file, in a folder that no rule asks for by name.
+    pub fn is_left_out_as_scratch(&self, name: &str) -> bool {
+        let file = self.file_name(name);
+        is_scratch_name(file.name)
+            || (is_scratch_folder(file.folder) && self.rules_over(file.folder).next().is_none())
+    }
+
     /// Whether a datasets rule would take the object, but for a slip in its timestamp or mode.
     pub fn nearly_takes(&self, name: &str) -> bool {
         let file = self.file_name(name);
@@ -190,6 +218,9 @@ impl Pipeline {
     /// Where the member at path `member` of the archive called `archive` goes. An archive belongs to the folder
     /// that it lies in, and the member's own name chooses the rule. A dataset's members stay in the dataset.
     pub fn member_target(&self, shard: &Shard, archive: &str, member: &str) -> Option<Target> {
+        if is_scratch(member) {
+            return None;
+        }
         let (outer, inner) = (self.file_name(archive), self.file_name(member));
         if let Some(dataset) =
             self.target(outer.folder, &outer, "").filter(|target| target.instalment.is_some())
@@ -199,6 +230,20 @@ impl Pipeline {
         let path = blobsluice_model::file::member_path(&shard.path(archive), member);
         self.target(outer.folder, &inner, &path)
             .filter(|target| target.instalment.is_none() && !self.excludes(&target.table))
+    }
+
+    /// What is declared of the target's columns, by normalised name: the types that any rule of its table gives,
+    /// and over those its own rule's entries.
+    pub fn declared_columns(&self, target: &Target) -> HashMap<String, ColumnRule> {
+        let mut declared = HashMap::new();
+        for (rule, router) in self.rules.iter().zip(&self.routers).rev() {
+            if !rule.columns.is_empty() && router.shares_table(rule, &self.routers[target.rule], target) {
+                declared.extend(rule.columns.iter().map(|(name, kind)| (normalise(name), (*kind).into())));
+            }
+        }
+        let own = &self.rules[target.rule].column_rules;
+        declared.extend(own.iter().map(|(name, column)| (normalise(name), column.clone())));
+        declared
     }
 
     /// The tables that the members of an archive may feed, as far as the rules alone tell.
@@ -219,6 +264,12 @@ impl Pipeline {
             nested: rule.nested || rule.mapping == Mapping::Subfolders,
         };
         let mut wanted: Vec<Scope> = self.rules.iter().zip(&self.routers).map(scope).collect();
+        // A Delta table looks like any folder of Parquet files, but for its log.
+        for (rule, router) in self.rules.iter().zip(&self.routers) {
+            if rule.format == Format::Parquet {
+                wanted.push(Scope { folder: delta_log_in(&router.folder), nested: false });
+            }
+        }
         wanted.sort_by(|a, b| (&a.folder, !a.nested).cmp(&(&b.folder, !b.nested)));
         wanted.dedup_by(|next, kept| {
             next.folder == kept.folder || (kept.nested && next.folder.starts_with(&kept.folder))
@@ -335,6 +386,11 @@ mod tests {
     fn the_fingerprint_follows_reading_and_table_but_not_matching() {
         let fingerprint = |rules| pipeline(rules).route(&Shard::default(), "a.csv").unwrap().fingerprint;
         assert_eq!(fingerprint("[{}]"), fingerprint("[{folder: x}, {nested: true, header: true}]"));
+        assert_eq!(fingerprint("[{columns: {a: text}}]"), fingerprint("[{columns: {a: {type: text}}}]"));
+        assert_ne!(
+            fingerprint("[{columns: {a: float}}]"),
+            fingerprint("[{columns: {a: {type: float, strip: $}}}]")
+        );
         assert_ne!(fingerprint("[{}]"), fingerprint("[{skip_bottom: 1}]"));
         assert_ne!(fingerprint("[{}]"), fingerprint("[{table: other}]"));
     }

@@ -8,7 +8,10 @@ use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{DateOrder, DecimalSeparator, DeclaredType, Encoding, Mistake, OnBadRow, OnTypeConflict};
+use crate::column::EitherForm;
+use crate::{
+    ColumnRule, DateOrder, DecimalSeparator, DeclaredType, Encoding, Mistake, OnBadRow, OnTypeConflict, Zone,
+};
 
 /// The first rule that matches a file takes it.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -54,8 +57,12 @@ pub struct Rule {
     pub skip_after_header: u64,
     /// Rows to skip at the end.
     pub skip_bottom: u64,
-    /// The only text that is NULL. If unset, an empty value is NULL.
+    /// A regular expression. A row is skipped if its first filled cell holds a match, as `^Total` for a totals row.
+    pub skip_rows: Option<RowPattern>,
+    /// The text that is NULL in place of an empty value.
     pub null_value: Option<String>,
+    /// More texts that are NULL, such as `N/A`.
+    pub null_values: Vec<String>,
     /// What ends a row. The default is any of LF, CRLF and CR.
     pub line_separator: Option<Symbol>,
     /// How the text is encoded, unless a byte order mark says. The default is UTF-8.
@@ -72,7 +79,14 @@ pub struct Rule {
     pub date_order: Option<DateOrder>,
     /// How to read `1,500` and `1.500`. The default is what the column's other values prove.
     pub decimal_separator: Option<DecimalSeparator>,
+    /// The IANA zone, such as `Europe/Berlin`, of times without an offset in `timestamptz` columns.
+    pub timezone: Option<Zone>,
     /// Types by column name. A row with a value that does not fit is a bad row.
+    #[serde(rename = "columns")]
+    #[schemars(with = "BTreeMap<String, EitherForm>")]
+    pub column_rules: BTreeMap<String, ColumnRule>,
+    /// The types alone, in the rules of a parsed pipeline.
+    #[serde(skip)]
     pub columns: BTreeMap<String, DeclaredType>,
     pub on_type_conflict: OnTypeConflict,
     pub on_bad_row: OnBadRow,
@@ -99,7 +113,9 @@ impl Default for Rule {
             skip_top: None,
             skip_after_header: 0,
             skip_bottom: 0,
+            skip_rows: None,
             null_value: None,
+            null_values: Vec::new(),
             line_separator: None,
             encoding: None,
             records: None,
@@ -107,6 +123,8 @@ impl Default for Rule {
             infer_dates: true,
             date_order: None,
             decimal_separator: None,
+            timezone: None,
+            column_rules: BTreeMap::new(),
             columns: BTreeMap::new(),
             on_type_conflict: OnTypeConflict::Widen,
             on_bad_row: OnBadRow::Reject,
@@ -140,6 +158,12 @@ impl Rule {
 
     pub fn encoding(&self) -> &'static encoding_rs::Encoding {
         self.encoding.map_or(encoding_rs::UTF_8, |encoding| encoding.0)
+    }
+
+    /// Whether `null_values` has the text. Spaces around it do not count.
+    #[inline]
+    pub fn lists_as_null(&self, text: &str) -> bool {
+        self.null_values.iter().any(|null| null == text || (!null.is_empty() && null == text.trim()))
     }
 
     /// Checks the keys that say how files are read. Keys in a mistake are relative to the rule.
@@ -185,8 +209,15 @@ impl Rule {
             ));
         }
         let mut declared = HashSet::new();
-        if let Some(name) = self.columns.keys().find(|name| !declared.insert(normalise(name))) {
+        if let Some(name) = self.column_rules.keys().find(|name| !declared.insert(normalise(name))) {
             return Err(Mistake::new("columns", format!("`{name}` is declared twice"), "keep one spelling"));
+        }
+        for (name, column) in &self.column_rules {
+            column.validate().map_err(|mistake| mistake.under(&format!("columns.{name}")))?;
+        }
+        if self.skip_rows.as_ref().is_some_and(|pattern| pattern.matches("") && pattern.matches("x")) {
+            let remedy = "give the text that starts the rows to skip, such as `^Total`";
+            return Err(Mistake::new("skip_rows", "this would skip every row", remedy));
         }
         Ok(())
     }
@@ -281,19 +312,62 @@ impl TryFrom<String> for Pattern {
 
     fn try_from(written: String) -> Result<Self, String> {
         // Compiled alone first, since anchoring would balance the brackets of `a)|(b`.
-        let anchored = Regex::new(&written).and_then(|_| Regex::new(&format!(r"\A(?:{written})\z")));
-        let anchored = anchored.map_err(|error| {
-            let text = error.to_string();
-            let reason = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            format!("this is no regular expression: {reason}")
-        })?;
+        compiled(&written)?;
+        let anchored = compiled(&format!(r"\A(?:{written})\z"))?;
         Ok(Self { written, anchored })
     }
+}
+
+fn compiled(pattern: &str) -> Result<Regex, String> {
+    Regex::new(pattern).map_err(|error| {
+        let text = error.to_string();
+        let reason = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        format!("this is no regular expression: {reason}")
+    })
 }
 
 impl From<Pattern> for String {
     fn from(pattern: Pattern) -> Self {
         pattern.written
+    }
+}
+
+/// A regular expression that may match any part of a cell.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schemars(with = "String", inline)]
+pub struct RowPattern(Regex);
+
+impl RowPattern {
+    /// Spaces around the cell do not count, and nor does the byte order mark of a file that was joined to another.
+    pub fn matches(&self, cell: &str) -> bool {
+        self.0.is_match(cell.trim_start_matches('\u{feff}').trim())
+    }
+
+    /// The pattern for just this cell, with any numbers in place of its own. Of a long cell, it has only the start.
+    pub fn matching(cell: &str) -> String {
+        let cell = cell.trim();
+        let kept = &cell[..cell.floor_char_boundary(40)];
+        let mut pattern = "^".to_owned();
+        for part in kept.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+            let text = String::from_utf8_lossy(part);
+            pattern += &if part[0].is_ascii_digit() { r"\d+".to_owned() } else { regex::escape(&text) };
+        }
+        pattern + if kept == cell { "$" } else { "" }
+    }
+}
+
+impl TryFrom<String> for RowPattern {
+    type Error = String;
+
+    fn try_from(written: String) -> Result<Self, String> {
+        compiled(&written).map(Self)
+    }
+}
+
+impl From<RowPattern> for String {
+    fn from(pattern: RowPattern) -> Self {
+        pattern.0.as_str().to_owned()
     }
 }
 

@@ -56,6 +56,11 @@ impl NameTemplate {
         self.0.contains(&Piece::Dir)
     }
 
+    /// Whether it has letters or digits of its own, beside its placeholders.
+    pub fn has_words(&self) -> bool {
+        self.0.iter().any(|piece| matches!(piece, Piece::Text(text) if text.contains(char::is_alphanumeric)))
+    }
+
     /// The normalised name, which is never empty.
     pub fn name(&self, values: Values<'_>) -> String {
         let name = normalise(&self.0.iter().map(|piece| piece.text(values)).collect::<String>());

@@ -141,6 +141,18 @@ impl ColumnBuilder {
         self.rows += 1;
     }
 
+    /// The bytes of a row that has been added. `None` for NULL, and past the last row.
+    pub fn value(&self, row: usize) -> Option<&[u8]> {
+        if row >= self.rows || self.nulls.get(row / 8).is_some_and(|bits| bits & (1 << (row % 8)) != 0) {
+            return None;
+        }
+        if self.kind.is_fixed_width() {
+            return self.values.get(row * 8..row * 8 + 8);
+        }
+        let end = |row: usize| u32::from_le_bytes(self.ends.as_chunks().0[row]) as usize;
+        self.values.get(row.checked_sub(1).map_or(0, end)..end(row))
+    }
+
     /// Takes back the rows after the first `rows`.
     pub fn truncate(&mut self, rows: usize) {
         if rows >= self.rows {
@@ -194,8 +206,7 @@ pub struct ColumnView<'a> {
 
 impl<'a> ColumnView<'a> {
     pub fn new(column: &'a PackedColumn, kind: ColumnType, rows: usize) -> Result<Self> {
-        let view =
-            Self { validity: &column.validity, values: &column.values, ends: column.ends.as_chunks().0 };
+        let view = Self::trusted(column);
         let sized = if kind.is_fixed_width() {
             view.values.len() == rows * 8
         } else {
@@ -210,6 +221,17 @@ impl<'a> ColumnView<'a> {
                 column.position
             )))
         }
+    }
+
+    /// For a column that a [`ColumnBuilder`] has just made, and that needs no checks.
+    pub fn trusted(column: &'a PackedColumn) -> Self {
+        Self { validity: &column.validity, values: &column.values, ends: column.ends.as_chunks().0 }
+    }
+
+    /// How many of its first `rows` are not NULL.
+    pub fn count_filled(&self, rows: usize) -> usize {
+        let whole: usize = self.validity[..rows / 8].iter().map(|bits| bits.count_ones() as usize).sum();
+        whole + (rows / 8 * 8..rows).filter(|row| !self.is_null(*row)).count()
     }
 
     #[inline]

@@ -4,6 +4,8 @@
 pub const MAX_WHOLE_DIGITS: i64 = 131_072;
 /// And this many after it.
 pub const MAX_FRACTION_DIGITS: i64 = 16_383;
+/// Past this, floats skip whole numbers.
+pub const LARGEST_EXACT_FLOAT: i64 = 1 << 53;
 
 /// A view of a decimal's ASCII digits. The exponent is kept apart, so that `1e100000` stays small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,10 +43,33 @@ impl<'a> Decimal<'a> {
         (self.fraction.len() as i64 - i64::from(self.exponent)).max(0)
     }
 
+    /// The digits between the outer zeros, and where the point stands among them.
+    pub fn significant(&self) -> (Vec<u8>, i64) {
+        let leading = self.digits().take_while(|digit| *digit == 0).count();
+        let mut digits: Vec<_> = self.digits().skip(leading).collect();
+        while digits.pop_if(|digit| *digit == 0).is_some() {}
+        let point = if digits.is_empty() { 0 } else { self.point() - leading as i64 };
+        (digits, point)
+    }
+
     /// The values of the digits, from the first to the last.
     pub fn digits(&self) -> impl DoubleEndedIterator<Item = u8> + Clone + 'a {
         self.whole.iter().chain(self.fraction).map(|digit| digit - b'0')
     }
+}
+
+/// The float that prints as the same number as this decimal, if there is one.
+pub fn as_float(text: &[u8]) -> Option<f64> {
+    let (decimal, float) = (Decimal::parse(text)?, str::from_utf8(text).ok()?.parse::<f64>().ok()?);
+    let is_short = decimal.whole.len() + decimal.fraction.len() <= 15 && decimal.exponent.abs() < 280;
+    let is_exact =
+        is_short || decimal.significant() == Decimal::parse(format!("{float:e}").as_bytes())?.significant();
+    is_exact.then_some(float)
+}
+
+/// The value that a float column gets for this decimal, if it can hold it.
+pub fn in_float_column(text: &[u8]) -> Option<f64> {
+    as_float(text).filter(|float| float.abs() <= LARGEST_EXACT_FLOAT as f64)
 }
 
 #[inline]

@@ -26,7 +26,7 @@ use crate::file::FileVersion;
 #[strum(serialize_all = "lowercase")]
 pub enum FileStatus {
     Failed,
-    /// A dataset's file that waits for another.
+    /// It waits for another file of its dataset, or for a change to its table that something blocks.
     Held,
     /// Not settled yet. Like `Loading`, it is shown but never stored.
     Deferred,
@@ -68,6 +68,8 @@ pub struct Contents {
     pub row_version: String,
     pub fed: Vec<Fed>,
     pub rows_rejected: u64,
+    /// Records that a rule left out. With those loaded and those rejected, they are all that were read.
+    pub rows_skipped: u64,
     pub warnings: Vec<String>,
 }
 

@@ -14,6 +14,9 @@ use crate::ledger::{FileStatus, LedgerEntry, Outcome};
 use crate::report::Journal;
 use crate::table::{Needs, Table};
 
+/// Stands for the rejects where a table's id is asked for.
+pub const REJECTS: &str = "rejects";
+
 /// One pipeline's Destination. Every call may be repeated, and may run beside any other in any process. Those
 /// that only read work before there is a ledger, and do not make one.
 #[async_trait]
@@ -34,7 +37,8 @@ pub trait Loader: Send + Sync {
 
     async fn tables(&self, query: TableQuery) -> Result<Vec<Table>>;
 
-    /// Makes or grows one table, in a transaction of its own.
+    /// Makes or grows one table, in a transaction of its own. A `BadFile` fault says that something, such as a
+    /// view, blocks this change, while files that need none can load.
     async fn reshape(&self, needs: Needs) -> Result<Reshaped>;
 
     /// Commits the load whole on [`Part::Commit`]; if `parts` ends before that, nothing is written. A revision
@@ -48,7 +52,7 @@ pub trait Loader: Send + Sync {
     /// How many files the ledger has in each status.
     async fn census(&self) -> Result<BTreeMap<FileStatus, u64>>;
 
-    /// How many rows each file has in the table with this id.
+    /// How many rows each file has in the table with this id. For [`REJECTS`], it names files by their keys.
     async fn tally(&self, table: &str) -> Result<Vec<Tally>>;
 
     /// How many the ledger says that each has, for a keyed table, where files take rows from one another.
@@ -173,7 +177,7 @@ pub struct Plan {
     pub files: Vec<PlannedFile>,
     /// For a load that rests on a whole group of files: the sum of their revisions, which any change raises.
     pub guard: Option<(Group, u64)>,
-    /// A rebuild may drop keys that no file holds any more.
+    /// A rebuild may drop keys that no file holds any more, and the values in columns that users added.
     pub force: bool,
 }
 

@@ -73,8 +73,14 @@ pub struct Summary {
     pub files_deferred: u64,
     pub files_deleted: u64,
     pub files_superseded: u64,
+    /// Listed, and not data or taken by no rule.
+    #[serde(default)]
+    pub files_unmatched: u64,
     pub rows_loaded: u64,
     pub rows_rejected: u64,
+    /// Left out by a rule, as by `skip_rows`.
+    #[serde(default)]
+    pub rows_skipped: u64,
     pub bytes_read: u64,
     pub failures: Vec<FileFailure>,
     /// What stopped work without being a file's fault.
@@ -93,6 +99,8 @@ impl Summary {
         self.files_deferred += other.files_deferred;
         self.files_deleted += other.files_deleted;
         self.files_superseded += other.files_superseded;
+        self.files_unmatched += other.files_unmatched;
+        self.rows_skipped += other.rows_skipped;
         self.rows_loaded += other.rows_loaded;
         self.rows_rejected += other.rows_rejected;
         self.bytes_read += other.bytes_read;
@@ -124,16 +132,16 @@ impl fmt::Display for Summary {
             (self.files_deferred, "not settled yet"),
             (self.files_deleted, "deleted"),
             (self.files_superseded, "superseded"),
+            (self.files_unmatched, "unmatched"),
         ];
-        others
-            .iter()
-            .filter(|(count, _)| *count > 0)
-            .try_for_each(|(count, what)| write!(out, ", {count} {what}"))?;
-        if self.rows_rejected > 0 {
-            write!(out, ", {} rejected", counted(self.rows_rejected, "row"))
-        } else {
-            Ok(())
+        for (count, what) in others.into_iter().filter(|(count, _)| *count > 0) {
+            write!(out, ", {count} {what}")?;
         }
+        let rows = [(self.rows_rejected, "rejected"), (self.rows_skipped, "skipped")];
+        for (count, what) in rows.into_iter().filter(|(count, _)| *count > 0) {
+            write!(out, ", {} {what}", counted(count, "row"))?;
+        }
+        Ok(())
     }
 }
 

@@ -124,6 +124,20 @@ pub struct Table {
     pub layout: Layout,
     /// The columns that came from files. They are never removed or reordered.
     pub columns: Vec<Column>,
+    /// The Destination's, so the ledger does not keep it.
+    #[serde(skip)]
+    pub capacity: Capacity,
+}
+
+/// What bounds the size of a table's rows and keys, beside `limits.record_size`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Capacity {
+    #[default]
+    #[strum(serialize = "")]
+    Unbounded,
+    /// A row must fit a page of 8 KiB, and a key a third of one.
+    PostgresPage,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -133,6 +147,25 @@ pub struct Column {
     pub source: String,
     #[serde(rename = "type")]
     pub kind: ColumnType,
+    /// A decimal column that has met floats, and stays decimal since it has numbers that a float cannot hold.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub takes_floats: bool,
+}
+
+impl Column {
+    /// The type that it needs in order to take values of `kind` too.
+    pub fn joined(&self, kind: ColumnType) -> ColumnType {
+        self.kind.join(if self.takes_floats && kind == ColumnType::Float {
+            ColumnType::Decimal
+        } else {
+            kind
+        })
+    }
+
+    /// In place of a float column that would change some value.
+    pub fn become_decimal(&mut self) {
+        (self.kind, self.takes_floats) = (ColumnType::Decimal, true);
+    }
 }
 
 /// What some files need of one table.
@@ -150,6 +183,8 @@ pub struct Field {
     pub name: String,
     pub kind: ColumnType,
     pub demand: Demand,
+    /// Some of its integers or decimals would change in a float column.
+    pub beyond_float: bool,
 }
 
 /// What a field asks of a column that already has another type.
@@ -195,7 +230,7 @@ impl Table {
     /// A table with no columns yet, under the name that it asks for.
     pub fn new(key: TableKey, layout: Layout) -> Self {
         let name = TableName { schema: shortened(&key.schema), name: shortened(&key.name) };
-        Self { key, name, revision: 0, layout, columns: Vec::new() }
+        Self { key, name, revision: 0, layout, columns: Vec::new(), capacity: Capacity::default() }
     }
 
     /// For each of one file's field names, the position of the column that takes it. A field goes to the column
@@ -255,10 +290,18 @@ impl Table {
         }
         let mut table = Self { layout: self.layout.merged(&needs.layout), ..self.clone() };
         needs.headers.iter().try_for_each(|fields| table.admit(fields))?;
+        let was_float = |at: usize| self.columns.get(at).is_some_and(|it| it.kind == ColumnType::Float);
+        for (at, field) in table.feeding(needs) {
+            let may_widen = field.demand == Demand::Widen || (field.demand == Demand::Keep && !was_float(at));
+            if field.beyond_float && may_widen && table.columns[at].kind == ColumnType::Float {
+                table.columns[at].become_decimal();
+            }
+        }
         let key = needs.layout.key.iter().map(|name| Field {
             name: name.clone(),
             kind: ColumnType::Untyped,
             demand: Demand::Widen,
+            beyond_float: false,
         });
         table.admit(&key.collect::<Vec<_>>())?;
         let becomes_text = |at: &usize| table.columns[*at].kind == ColumnType::Text;
@@ -272,6 +315,16 @@ impl Table {
             )),
             None => Ok(table),
         }
+    }
+
+    /// Each field of `needs` that has a column, with that column's position.
+    pub fn feeding<'a>(&self, needs: &'a Needs) -> Vec<(usize, &'a Field)> {
+        let mut feeding = Vec::new();
+        for fields in &needs.headers {
+            let bound = self.bind(&fields.iter().map(|field| &field.name).collect::<Vec<_>>());
+            feeding.extend(bound.into_iter().zip(fields).filter_map(|(at, field)| Some((at?, field))));
+        }
+        feeding
     }
 
     /// The positions of the key's columns whose type forgets how a file spelled a value.
@@ -300,7 +353,12 @@ impl Table {
                 None => {
                     let name = free_name(&field.name, &used, &own_names);
                     used.insert(name.clone());
-                    self.columns.push(Column { name, source: field.name.clone(), kind: field.kind });
+                    self.columns.push(Column {
+                        name,
+                        source: field.name.clone(),
+                        kind: field.kind,
+                        takes_floats: false,
+                    });
                 }
             }
         }
@@ -309,10 +367,12 @@ impl Table {
 
     fn retype(&mut self, position: usize, field: &Field) -> Result<()> {
         let column = &mut self.columns[position];
-        let joined = column.kind.join(field.kind);
+        let is_narrower = column.kind.join(field.kind) == field.kind
+            || (column.kind, field.kind) == (ColumnType::Float, ColumnType::Decimal);
         match field.demand {
             Demand::Keep if column.kind != ColumnType::Untyped => {}
-            Demand::Exactly if joined != field.kind => {
+            Demand::Exactly if is_narrower => column.kind = field.kind,
+            Demand::Exactly => {
                 return Err(Fault::needs_person(
                     format!(
                         "column {} of {} is {}, and cannot become the declared {}",
@@ -321,8 +381,9 @@ impl Table {
                     "change `columns`, or run `resync --rebuild`",
                 ));
             }
-            _ => column.kind = joined,
+            _ => column.kind = column.joined(field.kind),
         }
+        column.takes_floats &= column.kind == ColumnType::Decimal;
         Ok(())
     }
 }
@@ -344,7 +405,10 @@ mod tests {
     use super::*;
 
     fn with(table: &Table, names: &[&str], kind: ColumnType, demand: Demand) -> Result<Table> {
-        let fields = names.iter().map(|name| Field { name: (*name).to_owned(), kind, demand }).collect();
+        let fields = names
+            .iter()
+            .map(|name| Field { name: (*name).to_owned(), kind, demand, beyond_float: false })
+            .collect();
         table.grown(&Needs { headers: vec![fields], ..Needs::default() })
     }
 

@@ -38,7 +38,8 @@ pub enum ColumnType {
 }
 
 impl ColumnType {
-    /// The narrowest type that holds the values of both. The order of joins does not matter.
+    /// The narrowest type that holds the values of both. The order of joins does not matter. Whether a float holds
+    /// some integers or decimals depends on their values: see [`crate::table::Field::beyond_float`].
     pub fn join(self, other: Self) -> Self {
         use ColumnType::{Date, Decimal, Float, Integer, Text, Timestamp, Untyped};
         match (self, other) {

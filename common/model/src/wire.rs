@@ -8,7 +8,7 @@ use crate::file::{FileId, FileVersion, Labels, ObjectName, Shard};
 use crate::ledger::{Contents, Fed, FileStatus, LedgerEntry, Outcome};
 use crate::load::*;
 use crate::report::{Happening, Journal, RejectReport};
-use crate::table::{Column, Demand, Field, Layout, Needs, Table, TableKey, TableName};
+use crate::table::{Capacity, Column, Demand, Field, Layout, Needs, Table, TableKey, TableName};
 use crate::types::ColumnType;
 use crate::{Class, Fault, Result};
 
@@ -64,7 +64,7 @@ macro_rules! scalars {
     };
 }
 
-scalars!(bool, u32, u64, String, Option<String>, Option<u64>; Class, ColumnType, Demand, FileStatus);
+scalars!(bool, u32, u64, String, Option<String>, Option<u64>; Capacity, Class, ColumnType, Demand, FileStatus);
 wire!(Option<FileStatus> => Option<String>, |own| own.map(Wire::pack), |sent| sent.map(Wire::unpack).transpose()?);
 wire!(usize => u64, |own| own as u64, |sent| sent as usize);
 wire!(DateTime<Utc> => i64, |own| own.timestamp_micros(), |sent| Self::from_timestamp_micros(sent).ok_or_else(unknown)?);
@@ -88,14 +88,14 @@ alike! {
     FileId => FileId { path, version_id }
     FileVersion => FileVersion { etag, modified_at, size, labels }
     Fed => Fed { table, member, rows }
-    Contents => Contents { hash, size, row_version, fed, rows_rejected, warnings }
+    Contents => Contents { hash, size, row_version, fed, rows_rejected, rows_skipped, warnings }
     LedgerEntry => LedgerEntry { revision, status, version, fingerprint, failure, contents }
     TableKey => TableKey { schema, name, origin, dataset }
     TableName => TableName { schema, name }
     Layout => Layout { key, single_file, version, metadata, tags, rescued }
-    Column => TableColumn { name, source, kind }
-    Table => Table { key, name, revision, layout, columns }
-    Field => Field { name, kind, demand }
+    Column => TableColumn { name, source, kind, takes_floats }
+    Table => Table { key, name, revision, layout, columns, capacity }
+    Field => Field { name, kind, demand, beyond_float }
     Needs => Needs { key, layout, headers }
     Reshaped => Reshaped { table, warnings }
     Seen => Seen { file, version, fingerprint }

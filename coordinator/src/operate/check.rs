@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use blobsluice_config::delta_warning;
 use blobsluice_model::load::TableQuery;
 use blobsluice_model::report::{FileFailure, Preview};
 use blobsluice_model::{Class, Fault, Result};
@@ -20,6 +21,9 @@ pub struct Check {
     pub rules: Vec<RuleCheck>,
     /// The listing was stopped early, so the counts are only of its start.
     pub is_partial: bool,
+    /// Those that concern no single file.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub warnings: BTreeSet<String>,
     pub failures: Vec<FileFailure>,
     pub errors: Vec<Fault>,
 }
@@ -54,9 +58,15 @@ impl Operator {
             ..RuleCheck::default()
         });
         let mut check = Check { rules: rules.collect(), ..Check::default() };
-        let (mut listing, mut listed, mut samples) = (self.listing(), 0, Vec::new());
+        let (mut listing, mut listed, mut samples) = (self.whole_listing(), 0, Vec::new());
         while let Some(page) = listing.next().await {
-            for taken in page.map_err(|fault| check.errors.push(fault)).unwrap_or_default() {
+            let (shard, page) = page.map_err(|fault| check.errors.push(fault)).unwrap_or_default();
+            for name in page.iter().map(|listed| &listed.object.name) {
+                if check.warnings.len() < MOST_NAMED && self.pipeline.is_left_out_as_scratch(name) {
+                    check.warnings.extend(delta_warning(&shard.path(name)));
+                }
+            }
+            for taken in self.taken(&shard, page) {
                 listed += 1;
                 if self.count(&taken, &mut check.rules) {
                     samples.push(taken);

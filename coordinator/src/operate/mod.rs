@@ -78,8 +78,24 @@ impl Operator {
         .map_err(Fault::bug)
     }
 
-    /// Every source's files, a page at a time. One source's or container's fault does not end the others'.
+    /// The files that the rules take, a page at a time.
     fn listing(&self) -> BoxStream<'_, Result<Vec<Taken>>> {
+        self.whole_listing().map_ok(|(shard, page)| self.taken(&shard, page)).boxed()
+    }
+
+    fn taken(&self, shard: &Shard, page: Vec<Listed>) -> Vec<Taken> {
+        let taken = |listed: Listed| {
+            Some(Taken {
+                route: self.pipeline.route(shard, &listed.object.name)?,
+                shard: shard.clone(),
+                listed,
+            })
+        };
+        page.into_iter().filter_map(taken).collect()
+    }
+
+    /// Every source's files, a page at a time. One source's or container's fault does not end the others'.
+    fn whole_listing(&self) -> BoxStream<'_, Result<(Shard, Vec<Listed>)>> {
         let sources = stream::iter(self.pipeline.sources.keys().cloned().collect::<Vec<_>>());
         let shards = sources.then(move |source| async move { self.storage.shards(&source).await });
         let scopes = move |shard: Shard| {
@@ -91,16 +107,7 @@ impl Operator {
             })
             .try_flatten();
         let pages = scopes.map_ok(move |(shard, scope)| {
-            self.storage.list(&shard, &scope).map_ok(move |page| {
-                let taken = |listed: Listed| {
-                    Some(Taken {
-                        route: self.pipeline.route(&shard, &listed.object.name)?,
-                        shard: shard.clone(),
-                        listed,
-                    })
-                };
-                page.into_iter().filter_map(taken).collect()
-            })
+            self.storage.list(&shard, &scope).map_ok(move |page| (shard.clone(), page))
         });
         pages.try_flatten().boxed()
     }

@@ -70,6 +70,8 @@ pub struct FileState {
     pub modified_at: DateTime<Utc>,
     pub rows_loaded: u64,
     pub rows_rejected: u64,
+    #[serde(default)]
+    pub rows_skipped: u64,
     /// The fault as one line.
     pub error: Option<String>,
     pub fault: Option<Fault>,
@@ -86,6 +88,7 @@ impl FileState {
             modified_at: entry.version.modified_at,
             rows_loaded: entry.contents.rows_loaded(),
             rows_rejected: entry.contents.rows_rejected,
+            rows_skipped: entry.contents.rows_skipped,
             error: fault.as_ref().map(Fault::to_string),
             fault,
             warnings: entry.contents.warnings,

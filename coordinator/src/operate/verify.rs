@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use blobsluice_config::DeletedFiles;
 use blobsluice_model::Result;
 use blobsluice_model::file::{FileId, member_path};
-use blobsluice_model::ledger::{FileStatus, LedgerEntry};
-use blobsluice_model::load::{FileQuery, Group, TableQuery, Tally, pages};
+use blobsluice_model::ledger::{Contents, FileStatus, LedgerEntry};
+use blobsluice_model::load::{FileQuery, Group, REJECTS, TableQuery, Tally, pages};
 use blobsluice_model::report::{Difference, counted};
 use blobsluice_model::table::Table;
 use futures::TryStreamExt;
@@ -27,6 +27,11 @@ pub struct Verdict {
     pub files: u64,
     pub tables: u64,
     pub rows: u64,
+    /// With these two, the files' loaded rows are all the records that were read.
+    #[serde(default)]
+    pub rows_rejected: u64,
+    #[serde(default)]
+    pub rows_skipped: u64,
     pub differences: Vec<Difference>,
     /// Files whose rows are in the tables, and could not be held against the storage.
     pub not_checked: Vec<Difference>,
@@ -51,6 +56,7 @@ impl Operator {
             listed.extend(page.iter().map(|taken| taken.file()));
         }
         let mut promised: HashMap<String, Counts> = HashMap::new();
+        let rejects = counts(self.loader.tally(REJECTS).await?);
         let mut pages = pages(&*self.loader, FileQuery::of(Group::Under(String::new())));
         while let Some(page) = pages.try_next().await? {
             for (file, entry) in page {
@@ -72,6 +78,17 @@ impl Operator {
                         verdict.not_checked.push(Difference { file: file.path.clone(), difference });
                     }
                     (None, _) => {}
+                }
+                let Contents { rows_rejected, rows_skipped, row_version, .. } = &entry.contents;
+                verdict.rows_rejected += rows_rejected;
+                verdict.rows_skipped += rows_skipped;
+                let found = rejects.get(&(file.key(), row_version.clone())).copied().unwrap_or(0);
+                if found != *rows_rejected {
+                    let found = counted(found, "row");
+                    differ(
+                        &file.path,
+                        format!("the rejects have {found} of it, and the ledger says {rows_rejected}"),
+                    );
                 }
                 for fed in entry.contents.fed.iter().filter(|fed| fed.rows > 0) {
                     let rows = (member_path(&file.path, &fed.member), entry.contents.row_version.clone());

@@ -250,6 +250,10 @@ impl Dataset<'_> {
             Err(Stop::BadFiles(bad)) => {
                 bad.into_iter().for_each(|(at, fault)| self.files[written[at]].item.fail(fault))
             }
+            // With no version in the ledger, every scan tries again.
+            Err(Stop::Blocked(blocked)) => blocked.into_iter().for_each(|(at, fault)| {
+                self.files[written[at]].item.record(Outcome::Failed { version: Default::default(), fault })
+            }),
             Err(Stop::Fault(fault)) if fault.class == Class::BadFile && !read.is_empty() => {
                 let changed = self.files.iter_mut().enumerate().filter(|(place, known)| {
                     read.binary_search(place).is_ok()

@@ -4,14 +4,15 @@ use std::fmt::Display;
 
 use apache_avro::schema::{NamesRef, ResolvedSchema, Schema};
 use apache_avro::types::Value as Datum;
+use blobsluice_config::Format;
 use blobsluice_model::Fault;
 use blobsluice_model::types::ColumnType::{
     self, Boolean, Date, Float, Integer, Time, Timestamp, TimestampTz,
 };
 use num_bigint::BigInt;
 
-use super::Reader;
 use super::row::{Row, duration, scaled, write_array, write_object};
+use super::{Reader, not_in_format, spark};
 use crate::read::{Halt, Sink};
 use crate::typing::Value;
 use crate::unpack::{Content, Watched};
@@ -27,11 +28,15 @@ impl Reader for Avro {
     fn read(&self, content: Content<'_>, sink: &mut Sink) -> Result<(), Halt> {
         if content.start.is_empty() {
             return Ok(());
+        } else if content.start.len() >= 3 && !content.start.starts_with(b"Obj") {
+            return Err(not_in_format(Format::Avro).into());
         }
         apache_avro::util::max_allocation_bytes(LARGEST_BLOCK);
         let bytes = Watched::new(content.stream());
         let seen = bytes.seen.clone();
         let mut records = apache_avro::Reader::new(bytes).map_err(damaged)?;
+        let has_old_calendar =
+            spark::has_old_calendar(|key| records.user_metadata().get(key).map(Vec::as_slice));
         let schema = records.writer_schema().clone();
         let resolved = ResolvedSchema::new(&schema).map_err(damaged)?;
         let types = Types(resolved.get_names());
@@ -44,7 +49,7 @@ impl Reader for Avro {
         for (name, schema) in &fields {
             sink.field(name, types.kind(schema))?;
         }
-        let (mut row, mut count) = (Row::default(), 0);
+        let (mut row, mut count) = (Row::new(has_old_calendar), 0);
         loop {
             let before = seen.get().bytes;
             // The library reports an end at an empty block too, and where a block's length is cut.
@@ -72,7 +77,7 @@ impl Reader for Avro {
 fn damaged(error: impl Display) -> Fault {
     Fault::bad_file(
         format!("this is no whole Avro file: {error}"),
-        "ask for it to be sent again, or check `format`",
+        "ask for it to be sent again; if one of its blocks is past 260 MiB, with smaller blocks",
     )
 }
 

@@ -4,14 +4,18 @@ mod avro;
 mod blob;
 mod csv;
 mod grid;
+mod header;
 mod json;
 mod json_text;
+mod nulls;
 mod parquet;
 mod row;
+mod spark;
 mod xlsx;
 mod xml;
 
 use blobsluice_config::Format;
+use blobsluice_model::Fault;
 
 pub use self::json_text::storable_json;
 use crate::read::{Halt, Sink};
@@ -34,4 +38,13 @@ pub fn reader(format: Format) -> &'static dyn Reader {
         Format::Xlsx => &xlsx::Xlsx,
         Format::Blob => &blob::Blob,
     }
+}
+
+/// For a file that does not start as every file of its format does. Sending it again would not help.
+fn not_in_format(format: Format) -> Fault {
+    Fault::bad_file(
+        format!("the file is not {format}, whatever its name says"),
+        "have it sent under its true extension, or give it a rule with its true `format`, `mapping: pattern` and a \
+         `pattern` that matches its name",
+    )
 }

@@ -7,8 +7,9 @@ use blobsluice_model::moment::{self, DAY};
 use blobsluice_model::types::ColumnType;
 
 use super::json_text::check_valid_json;
+use super::spark;
 use crate::read::{Halt, NUL, Sink};
-use crate::typing::{Value, write_json_string};
+use crate::typing::{Value, excerpt, write_json_string};
 
 #[derive(Default)]
 pub struct Row {
@@ -21,9 +22,17 @@ pub struct Row {
     /// Whether the value being read lost digits past the microsecond.
     cut: bool,
     cut_field: Option<usize>,
+    has_old_calendar: bool,
+    /// A value that depends on that calendar, with the number of cells before it.
+    old_date: Option<(usize, Value<'static>)>,
 }
 
 impl Row {
+    /// With `has_old_calendar`, Spark counted the file's early dates in the Julian calendar.
+    pub fn new(has_old_calendar: bool) -> Self {
+        Self { has_old_calendar, ..Self::default() }
+    }
+
     #[inline]
     pub fn push(&mut self, field: usize, value: Value<'_>) {
         let (hollow, text) = match value {
@@ -71,21 +80,29 @@ impl Row {
         let nanos = i128::from(count) * i128::from(nanos_each);
         self.cut |= nanos % 1000 != 0;
         let micros = i64::try_from(nanos.div_euclid(1000)).unwrap_or(i64::MAX);
-        match (kind, micros.div_euclid(DAY)) {
+        let value = match (kind, micros.div_euclid(DAY)) {
             (ColumnType::Time, 0) => Value::Fixed(kind, micros),
             (ColumnType::Date, day) if moment::date(day).is_some() => Value::Fixed(kind, day),
             (_, day) if kind.has_date() && moment::date(day).is_some() => Value::Fixed(kind, micros),
             _ => {
                 self.spoil(format!("a {kind} is out of range"));
-                Value::Fixed(ColumnType::Integer, count)
+                return Value::Fixed(ColumnType::Integer, count);
             }
+        };
+        if self.has_old_calendar && spark::depends_on_calendar(kind, micros.div_euclid(DAY)) {
+            self.old_date.get_or_insert((self.cells.len(), value));
         }
+        value
     }
 
     /// Hands the record over, and is left empty. Without `raw`, a rejected record is shown as JSON.
     pub fn send(&mut self, sink: &mut Sink, line: u64, raw: Option<&str>) -> Result<(), Halt> {
         if let Some(field) = self.cut_field.take() {
             sink.warn_of_cut_digits(field);
+        }
+        if let Some((cell, value)) = self.old_date.take() {
+            let column = self.cells.get(cell).map_or("", |(field, ..)| sink.name_of(*field)).to_owned();
+            sink.warn_once("calendar", || spark::warning(line, &column, &excerpt(&value.spelled())));
         }
         let flaw = self.flaw.take().or_else(|| self.inspect(sink));
         let raw = |sink: &Sink| raw.map_or_else(|| self.as_json(sink), str::to_owned);
@@ -212,6 +229,10 @@ impl Keys {
     /// By field. `None` once a record has had a key twice.
     pub fn distinct(&self) -> Option<impl Iterator<Item = &str>> {
         (self.by_key.len() == self.fields.len()).then(|| self.fields.iter().map(|(key, _)| key.as_str()))
+    }
+
+    pub fn len(&self) -> usize {
+        self.fields.len()
     }
 
     /// `record` is from 1. A new field is called `name`.

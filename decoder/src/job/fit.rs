@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use blobsluice_config::{OnTypeConflict, Pipeline};
 use blobsluice_model::event::SMALL_FILE_BYTES;
-use blobsluice_model::table::{Needs, Table};
+use blobsluice_model::table::{Needs, Table, TableKey};
 use blobsluice_model::{Class, Fault, Result};
 
 use super::{Job, Purpose, Stop};
@@ -40,26 +40,25 @@ impl Job<'_> {
         }
         self.decoder.time("survey", started);
 
+        self.compare_with_peers(&self.standing(tables))?;
         if self.purpose == Purpose::Refill && self.outgrows(tables) {
-            self.purpose = Purpose::Rebuild;
+            // A `full` replaces every row, with whatever users have put in them.
+            (self.purpose, self.force) = (Purpose::Rebuild, true);
         }
-        let (needs, grown) = self.needs(self.standing(tables))?;
-        for needs in needs {
+        for needs in self.needs(self.standing(tables))? {
             let place = tables.iter().position(|table| table.key == needs.key);
             let table = match place.map(|place| &tables[place]) {
                 Some(old) if self.purpose == Purpose::Rebuild && self.is_subject(old) => {
-                    let new = grown.iter().find(|table| table.key == needs.key).unwrap_or(old);
-                    Table { revision: old.revision, name: old.name.clone(), ..new.clone() }
+                    let new = Table::new(needs.key.clone(), needs.layout.clone()).grown(&needs)?;
+                    Table { layout: new.layout, columns: new.columns, ..old.clone() }
                 }
                 Some(old) if old.grown(&needs)? == *old => continue,
-                _ => {
-                    let reshaped = self.decoder.loader.reshape(needs).await?;
-                    reshaped
-                        .warnings
-                        .iter()
-                        .for_each(|it| tracing::warn!(pipeline = self.decoder.pipeline.name, "{it}"));
-                    reshaped.table
-                }
+                _ => match self.reshape(needs.clone()).await {
+                    Err(fault) if fault.class == Class::BadFile => {
+                        self.reshape_file_by_file(&needs.key, fault).await?
+                    }
+                    reshaped => reshaped?,
+                },
             };
             match place {
                 Some(place) => tables[place] = table,
@@ -67,6 +66,38 @@ impl Job<'_> {
             }
         }
         Ok(())
+    }
+
+    async fn reshape(&self, needs: Needs) -> Result<Table> {
+        let reshaped = self.decoder.loader.reshape(needs).await?;
+        reshaped.warnings.iter().for_each(|it| tracing::warn!(pipeline = self.decoder.pipeline.name, "{it}"));
+        Ok(reshaped.table)
+    }
+
+    /// Once a table has refused to change for all the files together, finds those whose own change it refuses.
+    async fn reshape_file_by_file(&self, key: &TableKey, refusal: Fault) -> Result<Table, Stop> {
+        let (mut table, mut blocked) = (Err(refusal), Vec::new());
+        for (place, item) in self.items.iter().enumerate() {
+            let survey = item.reading().and_then(|reading| reading.survey.as_ref());
+            for needs in survey.iter().flat_map(|survey| &survey.needs).filter(|needs| needs.key == *key) {
+                match self.reshape(needs.clone()).await {
+                    Err(fault) if fault.class == Class::BadFile => blocked.push((place, fault)),
+                    reshaped => table = Ok(reshaped?),
+                }
+            }
+        }
+        if blocked.is_empty() { Ok(table?) } else { Err(Stop::Blocked(blocked)) }
+    }
+
+    fn compare_with_peers(&mut self, tables: &[Table]) -> Result<(), Stop> {
+        let surveyed = self.items.iter_mut().enumerate().filter_map(|(place, item)| match &mut item.action {
+            Action::Read(reading) => Some((place, Arc::make_mut(reading.survey.as_mut()?))),
+            _ => None,
+        });
+        let (places, surveys): (Vec<_>, Vec<_>) = surveyed.unzip();
+        let failed = read::compare_with_peers(&self.decoder.pipeline, tables, surveys);
+        let bad: Vec<_> = failed.into_iter().map(|(index, fault)| (places[index], fault)).collect();
+        if bad.is_empty() { Ok(()) } else { Err(Stop::BadFiles(bad)) }
     }
 
     /// Whether the files need of a subject what it cannot grow to, such as another key.
@@ -110,8 +141,8 @@ impl Job<'_> {
         if bad.is_empty() { Ok(()) } else { Err(Stop::BadFiles(bad)) }
     }
 
-    /// What all the files need, and the tables that would come of it. Trying it here shows whose need cannot be met.
-    fn needs(&self, mut tables: Vec<Table>) -> Result<(Vec<Needs>, Vec<Table>), Stop> {
+    /// What all the files need. Trying it on the tables here shows whose need cannot be met.
+    fn needs(&self, mut tables: Vec<Table>) -> Result<Vec<Needs>, Stop> {
         let (mut all, mut bad) = (Vec::new(), Vec::new());
         for (place, item) in self.items.iter().enumerate() {
             for needs in item
@@ -141,7 +172,7 @@ impl Job<'_> {
                 needs.clone().add_to(&mut all);
             }
         }
-        if bad.is_empty() { Ok((all, tables)) } else { Err(Stop::BadFiles(bad)) }
+        if bad.is_empty() { Ok(all) } else { Err(Stop::BadFiles(bad)) }
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use blobsluice_model::ledger::Outcome;
 use blobsluice_model::load::{Change, Group, Plan, PlannedTable, TableQuery, Tally, Treatment};
-use blobsluice_model::report::{FileFailure, Summary, counted};
+use blobsluice_model::report::{FileFailure, Summary};
 use blobsluice_model::table::Table;
 use blobsluice_model::{Fault, Result};
 
@@ -43,6 +43,8 @@ pub enum Purpose {
 pub enum Stop {
     /// Each with its place among the items.
     BadFiles(Vec<(usize, Fault)>),
+    /// These items need a change to their table that something, such as a view, blocks for now.
+    Blocked(Vec<(usize, Fault)>),
     Fault(Fault),
 }
 
@@ -144,7 +146,8 @@ impl<'a> Job<'a> {
     }
 
     fn account(&self, outcomes: &[Outcome], summary: &mut Summary) {
-        let (pipeline, mut own) = (&self.decoder.pipeline.name, Summary::default());
+        let (pipeline, messages) = (&self.decoder.pipeline.name, &self.decoder.messages);
+        let mut own = Summary::default();
         for (item, outcome) in self.items.iter().zip(outcomes) {
             let file = &item.write.file.path;
             match outcome {
@@ -153,18 +156,18 @@ impl<'a> Job<'a> {
                     own.rows_loaded += contents.rows_loaded();
                     own.rows_rejected += contents.rows_rejected;
                     own.bytes_read += contents.size;
-                    contents.warnings.iter().for_each(|warning| tracing::warn!(pipeline, file, "{warning}"));
+                    own.rows_skipped += contents.rows_skipped;
+                    contents.warnings.iter().for_each(|warning| messages.warn(file, warning));
                     if contents.rows_rejected > 0 {
-                        tracing::warn!(
-                            pipeline,
+                        let count = contents.rows_rejected;
+                        messages.warn(
                             file,
-                            "{} rejected; `status` shows why",
-                            counted(contents.rows_rejected, "row")
+                            &format!("{count} of its rows went to the rejects; `status` shows why"),
                         );
                     }
                 }
                 Outcome::Failed { fault, .. } | Outcome::Held { fault, .. } => {
-                    tracing::error!(pipeline, file, remedy = fault.remedy, "{}", fault.located_cause());
+                    messages.fail(file, fault);
                     own.files_failed += 1;
                     own.failures.push(FileFailure { file: file.clone(), error: fault.to_string() });
                 }

@@ -115,14 +115,16 @@ impl Producer {
                 Err(Fault::bug("a load has a file that it does not write").into())
             }
             Action::Read(reading) => reading.source.read(&self.pipeline, abandoned, |file| {
-                let decoded =
+                let mut decoded =
                     read::decode(file, place as u32, &self.tables, reading.survey.as_deref(), &mut emit)?;
+                decoded.warn_if_emptied(&reading.fed_before);
                 let contents = Contents {
                     hash: file.input.content_hash()?,
                     size: file.input.size(),
                     row_version: reading.rows.row_version.clone(),
                     fed: decoded.fed,
                     rows_rejected: decoded.rows_rejected,
+                    rows_skipped: decoded.rows_skipped,
                     warnings: decoded.warnings,
                 };
                 Ok(Outcome::Loaded { version: reading.rows.version.clone(), contents })

@@ -34,11 +34,22 @@ pub struct Batches<'a> {
     builders: IndexMap<Option<String>, Option<Builder<'a>>>,
     rejects: Vec<Reject>,
     reject_bytes: usize,
+    /// The rows of clients whose tables the pipeline leaves out.
+    pub left_out: u64,
 }
 
 impl<'a> Batches<'a> {
     pub fn new(outlet: Outlet<'a>, pipeline: &'a Pipeline, key: TableKey, guide: Guide<'a>) -> Self {
-        Self { outlet, pipeline, key, guide, builders: IndexMap::new(), rejects: Vec::new(), reject_bytes: 0 }
+        Self {
+            outlet,
+            pipeline,
+            key,
+            guide,
+            builders: IndexMap::new(),
+            rejects: Vec::new(),
+            reject_bytes: 0,
+            left_out: 0,
+        }
     }
 
     /// Gives the reason if it is a bad row.
@@ -55,10 +66,13 @@ impl<'a> Batches<'a> {
         let place = if is_usual { 0 } else { self.place_of(address.client, roles)? };
         // However many clients there are, their unfinished batches take little more than 16 would.
         let enough = BATCH_BYTES / self.builders.len().div_ceil(16);
-        let Some(builder) = &mut self.builders[place] else { return Ok(None) };
+        let Some(builder) = &mut self.builders[place] else {
+            self.left_out += 1;
+            return Ok(None);
+        };
         let unfit = builder.row(fields, line, address.deletes, values)?;
         if builder.bytes >= enough {
-            self.outlet.send(builder)?;
+            self.outlet.send(builder, fields, false)?;
         }
         Ok(unfit)
     }
@@ -73,7 +87,7 @@ impl<'a> Batches<'a> {
         let Some((_, Some(builder))) = self.builders.first_mut() else { return Ok(false) };
         let is_taken = builder.run(fields, lines, fill)?;
         if builder.bytes >= BATCH_BYTES {
-            self.outlet.send(builder)?;
+            self.outlet.send(builder, fields, false)?;
         }
         Ok(is_taken)
     }
@@ -109,7 +123,7 @@ impl<'a> Batches<'a> {
         let mut fed = Vec::new();
         for builder in self.builders.values_mut().flatten() {
             builder.bind(fields)?;
-            self.outlet.send(builder)?;
+            self.outlet.send(builder, fields, true)?;
             fed.push(Fed {
                 table: builder.table.key.id(),
                 member: self.outlet.member.to_owned(),
@@ -120,9 +134,13 @@ impl<'a> Batches<'a> {
         Ok(fed)
     }
 
-    /// A field whose times lost digits.
-    pub fn cut_field(&self) -> Option<usize> {
-        self.builders.values().flatten().find_map(Builder::cut_field)
+    /// After [`Self::finish`].
+    pub fn warnings(&mut self, fields: &[FileField], has_header: bool) -> Vec<String> {
+        self.builders
+            .values_mut()
+            .flatten()
+            .flat_map(|builder| builder.warnings(fields, has_header))
+            .collect()
     }
 
     fn send_rejects(&mut self) -> Result<()> {
@@ -136,7 +154,9 @@ impl<'a> Batches<'a> {
 }
 
 impl Outlet<'_> {
-    fn send(&mut self, builder: &mut Builder<'_>) -> Result<()> {
-        builder.finish(self.file, self.member).map_or(Ok(()), |batch| (self.emit)(Part::Rows(batch)))
+    fn send(&mut self, builder: &mut Builder<'_>, fields: &[FileField], is_last: bool) -> Result<()> {
+        builder
+            .finish(self.file, self.member, fields, is_last)
+            .map_or(Ok(()), |batch| (self.emit)(Part::Rows(batch)))
     }
 }

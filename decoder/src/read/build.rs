@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use blobsluice_model::batch::{Batch, ColumnBuilder};
+use blobsluice_model::batch::{Batch, ColumnBuilder, ColumnView};
 use blobsluice_model::table::{Demand, Table};
 use blobsluice_model::types::ColumnType;
 
-use super::sink::{FileField, Halt, unfit};
+use super::capacity::SizeLimits;
+use super::review::{Review, Reviewed};
+use super::sink::{FileField, Halt};
 use super::survey::Surveyed;
 use crate::typing::{Converter, Value, write_json_string};
 
@@ -34,13 +36,29 @@ pub struct Builder<'a> {
     lines: Vec<u8>,
     /// About what the unfinished batch takes.
     pub bytes: usize,
+    size_limits: Option<SizeLimits>,
+    review: Review,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(place: u32, table: &'a Table, guide: Guide<'a>) -> Self {
-        let (columns, odd_values, lines) = Default::default();
+        let (columns, odd_values, lines, review) = Default::default();
+        let size_limits = SizeLimits::of(table);
         let [rescued, deleted] = [ColumnType::Json, ColumnType::Boolean].map(ColumnBuilder::new);
-        Self { table, place, guide, rows: 0, deleted, columns, rescued, odd_values, lines, bytes: 0 }
+        Self {
+            table,
+            place,
+            guide,
+            rows: 0,
+            deleted,
+            columns,
+            rescued,
+            odd_values,
+            lines,
+            bytes: 0,
+            size_limits,
+            review,
+        }
     }
 
     /// Gives the reason if it is a bad row.
@@ -65,6 +83,10 @@ impl<'a> Builder<'a> {
             {
                 return Ok(Some(reason));
             }
+        }
+        if let Some(reason) = self.too_large(fields, row) {
+            self.take_back(row);
+            return Ok(Some(reason));
         }
         if !self.odd_values.is_empty() {
             self.odd_values.push(b'}');
@@ -91,19 +113,16 @@ impl<'a> Builder<'a> {
         if fields.len() != self.columns.len() {
             self.bind(fields)?;
         }
-        let (row, were_cut) =
-            (self.lines.len() / 8, Vec::from_iter(self.columns.iter().map(|(_, it)| it.cut)));
+        let (row, count) = (self.lines.len() / 8, (lines.end - lines.start) as usize);
         let mut converters = self.columns.iter_mut().map(|(_, converter)| converter).enumerate();
         let filled = converters.try_for_each(|(field, converter)| {
             converter.column.pad_to(row);
-            converter.column.reserve((lines.end - lines.start) as usize);
+            converter.column.reserve(count);
             fill(field, converter)
         });
-        if filled.is_none() {
-            for ((_, converter), was_cut) in self.columns.iter_mut().zip(were_cut) {
-                converter.column.truncate(row);
-                converter.cut = was_cut;
-            }
+        let has_large_row = || (row..row + count).any(|row| self.too_large(fields, row).is_some());
+        if filled.is_none() || (self.size_limits.is_some() && has_large_row()) {
+            self.take_back(row);
             return Ok(false);
         }
         lines.for_each(|line| self.lines.extend_from_slice(&line.to_le_bytes()));
@@ -111,6 +130,19 @@ impl<'a> Builder<'a> {
             + self.columns.iter().map(|(_, it)| it.column.byte_size()).sum::<usize>()
             + self.rescued.byte_size();
         Ok(true)
+    }
+
+    #[inline]
+    fn too_large(&self, fields: &[FileField], row: usize) -> Option<String> {
+        let columns =
+            self.columns.iter().zip(fields).map(|((_, it), field)| (&it.column, field.policy.is_key));
+        self.size_limits.as_ref()?.refusal(columns, row)
+    }
+
+    /// Takes back the values from this row on.
+    fn take_back(&mut self, row: usize) {
+        self.odd_values.clear();
+        self.columns.iter_mut().for_each(|(_, converter)| converter.truncate(row));
     }
 
     /// Rescues a value that does not fit, or takes its row back and gives the reason.
@@ -124,16 +156,15 @@ impl<'a> Builder<'a> {
     ) -> Result<Option<String>, Halt> {
         let table = Some(self.table).filter(|_| self.guide.settled).ok_or(Halt::Misfit)?;
         let column = &table.columns[self.columns[number].0];
-        if self.guide.rescues && field.policy.declared.is_none() && !field.is_key {
+        if self.guide.rescues && field.policy.declared.is_none() && !field.policy.is_key {
             self.odd_values.push(if self.odd_values.is_empty() { b'{' } else { b',' });
             write_json_string(&column.name, &mut self.odd_values);
             self.odd_values.push(b':');
             value.write_json(&mut self.odd_values);
             return Ok(None);
         }
-        self.odd_values.clear();
-        self.columns.iter_mut().for_each(|(_, converter)| converter.column.truncate(row));
-        Ok(Some(unfit(value, &field.name, column.kind)))
+        self.take_back(row);
+        Ok(Some(field.unfit(value, column.kind)))
     }
 
     /// Finds the columns of the fields that are new.
@@ -155,32 +186,34 @@ impl<'a> Builder<'a> {
             let fits = match Demand::of(field.policy.declared.is_some(), self.guide.rescues) {
                 Demand::Exactly => Some(kind) == field.policy.declared,
                 Demand::Keep => kind != ColumnType::Untyped || wanted == kind,
-                Demand::Widen => kind.holds(wanted),
+                Demand::Widen => table.columns[position].joined(field.policy.kind_in(kind, wanted)) == kind,
             };
             if !fits {
                 return Err(Halt::Misfit);
             }
             let reading = self.guide.surveyed.and_then(|surveyed| surveyed.readings.get(number).copied());
             let reading = reading.unwrap_or_else(|| field.policy.first_reading());
-            self.columns.push((position, Converter::new(kind, field.policy, reading)));
+            self.columns.push((position, Converter::new(kind, field.policy.clone(), reading)));
+            self.review.add_field(field, kind, self.guide.surveyed);
         }
         Ok(())
     }
 
-    /// A field whose values lost digits.
-    pub fn cut_field(&self) -> Option<usize> {
-        self.columns.iter().position(|(_, converter)| converter.cut)
+    /// Once the last batch is finished.
+    pub fn warnings(&mut self, fields: &[FileField], has_header: bool) -> Vec<String> {
+        let remarks: Vec<_> = self.columns.iter().map(|(_, converter)| &converter.remarks).collect();
+        self.review.warnings(fields, &remarks, has_header)
     }
 
     /// The rows since the last batch, if there are any.
-    pub fn finish(&mut self, file: u32, member: &str) -> Option<Batch> {
+    pub fn finish(&mut self, file: u32, member: &str, fields: &[FileField], is_last: bool) -> Option<Batch> {
         let rows = Some(self.lines.len() / 8).filter(|rows| *rows > 0)?;
         let pack = |column: &mut ColumnBuilder, position| {
             column.pad_to(rows);
             column.finish(position)
         };
         (self.rows, self.bytes) = (self.rows + rows as u64, 0);
-        Some(Batch {
+        let batch = Batch {
             file,
             member: member.to_owned(),
             table: self.place,
@@ -188,6 +221,12 @@ impl<'a> Builder<'a> {
             columns: self.columns.iter_mut().map(|(position, it)| pack(&mut it.column, *position)).collect(),
             rescued: (self.rescued.rows() > 0).then(|| pack(&mut self.rescued, 0)),
             deleted: (self.deleted.rows() > 0).then(|| pack(&mut self.deleted, 0)),
-        })
+        };
+        let lines = batch.lines.as_chunks().0;
+        self.columns.iter_mut().for_each(|(_, converter)| converter.remarks.finish(lines));
+        let kinds = self.columns.iter().map(|(_, converter)| converter.column.kind());
+        let columns = kinds.zip(batch.columns.iter().map(ColumnView::trusted)).collect();
+        self.review.add_batch(&Reviewed { columns, lines, is_last }, fields, self.guide.surveyed);
+        Some(batch)
     }
 }

@@ -2,12 +2,16 @@
 
 mod batches;
 mod build;
+mod capacity;
+mod peers;
 mod preview;
+mod review;
 mod roles;
 mod sink;
 mod survey;
+mod totals;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use blobsluice_config::{Mode, OnTypeConflict, Pipeline};
@@ -19,11 +23,14 @@ use blobsluice_model::{Fault, Result};
 
 use self::batches::{Batches, Outlet};
 use self::build::Guide;
+pub(crate) use self::peers::compare_with_peers;
 pub use self::preview::{preview, shown};
+pub(crate) use self::sink::read_as;
 pub use self::sink::{Halt, NUL, RAW_BYTES, Sink};
 use self::sink::{Notes, Work};
 use self::survey::{Surveyed, Surveyor};
 use crate::input::Input;
+use crate::typing::excerpt;
 use crate::unpack::{self, Member};
 
 /// The head of a file, from which a new table's columns are first tried.
@@ -62,13 +69,32 @@ pub struct Survey {
 pub struct Decoded {
     pub fed: Vec<Fed>,
     pub rows_rejected: u64,
+    pub rows_skipped: u64,
+    /// The members that gave no row. A plain file is the member with no name.
+    pub empty: Vec<String>,
     pub warnings: Vec<String>,
+}
+
+impl Decoded {
+    /// `before` is what the file's last version gave.
+    pub fn warn_if_emptied(&mut self, before: &[Fed]) {
+        let had_rows: HashSet<&str> =
+            before.iter().filter(|fed| fed.rows > 0).map(|fed| &*fed.member).collect();
+        let emptied =
+            self.empty.iter().filter(|member| had_rows.contains(member.as_str())).take(MOST_WARNINGS);
+        let warning = "it had rows and now has none; if it was cut short, have it sent again";
+        self.warnings.extend(emptied.map(|member| in_member(member, warning)));
+    }
+}
+
+fn in_member(member: &str, warning: &str) -> String {
+    if member.is_empty() { warning.to_owned() } else { format!("member {}: {warning}", excerpt(member)) }
 }
 
 impl Survey {
     /// Whether a head alone would have to guess, as it would for `05/06/2026`.
     pub fn is_in_doubt(&self) -> bool {
-        self.members.values().any(|member| !member.warnings.is_empty())
+        self.members.values().any(|it| it.has_doubt || it.header_warning.is_some() || !it.warnings.is_empty())
     }
 }
 
@@ -87,20 +113,25 @@ pub fn survey(file: File<'_>, tables: &[Table], extent: Extent) -> Result<Survey
         }
         let keys: Vec<_> = match sink.roles.has_clients() {
             true => surveyor.clients().iter().map(|client| target.table.for_client(client)).collect(),
-            false => vec![target.table],
+            false => vec![target.table.clone()],
         };
-        let surveyed =
-            surveyor.finish(&sink.fields, tables.iter().find(|table| keys.contains(&table.key)))?;
+        let table = tables.iter().find(|table| keys.contains(&table.key));
+        let mut surveyed = surveyor.finish(&target, &sink.fields, &sink.notes, table)?;
         for key in keys.into_iter().filter(|key| !file.pipeline.excludes(key)) {
-            Needs { key, layout: sink.roles.layout.clone(), headers: vec![surveyed.header.clone()] }
-                .add_to(&mut survey.needs);
+            let needs =
+                Needs { key, layout: sink.roles.layout.clone(), headers: vec![surveyed.header.clone()] };
+            surveyed.needs.get_or_insert_with(|| needs.clone());
+            needs.add_to(&mut survey.needs);
         }
         survey.members.insert(name, surveyed);
         Ok(())
     });
-    match walked {
-        Err(Halt::Fault(fault)) => Err(fault),
-        _ => Ok(survey),
+    if let Err(Halt::Fault(fault)) = walked {
+        return Err(fault);
+    }
+    match compare_with_peers(file.pipeline, tables, vec![&mut survey]).pop() {
+        Some((_, fault)) => Err(fault),
+        None => Ok(survey),
     }
 }
 
@@ -123,10 +154,13 @@ pub fn decode(
         }
         let (notes, fed) =
             build(file, member, Outlet { file: place, member: &name, tables, emit }, survey, Extent::Whole)?;
+        if fed.iter().all(|fed| fed.rows == 0) {
+            decoded.empty.push(name.clone());
+        }
         decoded.fed.extend(fed);
         decoded.rows_rejected += notes.rejected;
-        let located = |warning| if name.is_empty() { warning } else { format!("member {name}: {warning}") };
-        decoded.warnings.extend(notes.warnings.into_iter().map(|(_, warning)| located(warning)));
+        decoded.rows_skipped += notes.skipped;
+        decoded.warnings.extend(notes.warnings.iter().map(|(_, warning)| in_member(&name, warning)));
         decoded.warnings.truncate(MOST_WARNINGS);
         Ok(())
     })?;
@@ -152,12 +186,13 @@ fn build<'a>(
         return Err(Fault::bug("a sink changed its work").into());
     };
     let fed = batches.finish(&sink.fields, &sink.roles)?;
-    if let Some(field) = batches.cut_field() {
-        let warning = sink::cut_digits(&sink.fields[field].name);
-        sink.warn_once(sink::CUT, || warning);
+    let reviewed = batches.warnings(&sink.fields, sink.notes.header_line.is_some());
+    sink.notes.skipped += batches.left_out;
+    let of_survey = surveyed.into_iter().flat_map(|it| it.header_warning.iter().chain(&it.warnings)).cloned();
+    sink.warn_of_utf8();
+    for warning in of_survey.chain(reviewed) {
+        sink.warn(&warning);
     }
-    let doubts = surveyed.into_iter().flat_map(|surveyed| &surveyed.warnings);
-    sink.notes.warnings.extend(doubts.map(|doubt| ("doubt", doubt.clone())));
     Ok((sink.notes, fed))
 }
 
@@ -206,3 +241,6 @@ impl Extent {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

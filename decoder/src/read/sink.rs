@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use blobsluice_config::{Format, Limits, OnBadRow, Pipeline, Rule, Target};
+use blobsluice_config::{ColumnRule, Format, Limits, OnBadRow, Pipeline, Rule, Target};
 use blobsluice_model::Fault;
 use blobsluice_model::load::Reject;
 use blobsluice_model::names::normalise;
@@ -14,7 +14,9 @@ use blobsluice_model::types::ColumnType;
 use super::batches::Batches;
 use super::roles::{Address, Roles};
 use super::survey::Surveyor;
-use crate::typing::{Converter, Policy, Value};
+use crate::text::{Text, Utf8Example};
+use crate::typing::{Converter, Example, Policy, Value};
+use crate::unpack::Content;
 
 /// The most that the rejects table keeps of a record.
 pub const RAW_BYTES: usize = 64 << 10;
@@ -43,7 +45,13 @@ pub struct FileField {
     /// The type that the file itself gives it, if any.
     pub kind: ColumnType,
     pub policy: Policy,
-    pub is_key: bool,
+}
+
+impl FileField {
+    /// The reason to give for a value that its column, of this type, cannot hold.
+    pub fn unfit(&self, value: Value<'_>, kind: ColumnType) -> String {
+        self.policy.unfit(value, &self.name, kind)
+    }
 }
 
 pub enum Work<'a> {
@@ -70,7 +78,7 @@ impl Work<'_> {
 }
 
 pub struct Sink<'a> {
-    /// In such a file `1,50` is no number, unless the rule says so. Set it before the first field.
+    /// In such a file `1,50` is no number, unless the rule or its column says so. Set it before the first field.
     pub split_by_commas: bool,
     pub(super) work: Work<'a>,
     pub(super) fields: Vec<FileField>,
@@ -78,7 +86,8 @@ pub struct Sink<'a> {
     pub(super) notes: Notes,
     rule: &'a Rule,
     limits: &'a Limits,
-    declared: HashMap<String, ColumnType>,
+    declared: HashMap<String, ColumnRule>,
+    utf8: Utf8Example,
     records_left: u64,
 }
 
@@ -86,6 +95,9 @@ pub struct Sink<'a> {
 pub struct Notes {
     pub rows: u64,
     pub rejected: u64,
+    pub skipped: u64,
+    /// Set for a grid that has a header.
+    pub header_line: Option<u64>,
     first_reject: Option<(u64, String)>,
     pub warnings: Vec<(&'static str, String)>,
     /// `None` unless someone will read them.
@@ -96,8 +108,8 @@ impl<'a> Sink<'a> {
     /// It stops its reader after `most_records`.
     pub fn new(pipeline: &'a Pipeline, target: &Target, work: Work<'a>, most_records: u64) -> Self {
         let (rule, limits, roles) = (&pipeline.rules()[target.rule], &pipeline.limits, Roles::new(target));
-        let declared = rule.columns.iter().map(|(name, kind)| (normalise(name), (*kind).into())).collect();
-        let (fields, notes) = Default::default();
+        let declared = pipeline.declared_columns(target);
+        let (fields, notes, utf8) = Default::default();
         Self {
             split_by_commas: false,
             work,
@@ -107,6 +119,7 @@ impl<'a> Sink<'a> {
             rule,
             limits,
             declared,
+            utf8,
             records_left: most_records,
         }
     }
@@ -134,29 +147,77 @@ impl<'a> Sink<'a> {
         if number == self.limits.columns.min(MAX_COLUMNS) {
             return Err(Halt::Fault(Fault::bad_file(
                 format!("the file has more than {number} columns (`limits.columns`)"),
-                "check `delimiter`, `header` and `records`, or have the file split",
+                "check `delimiter`, `header` and `records`, raise the limit as far as 1590, or have the file split",
             )));
         }
         let name = match name.trim() {
             "" => format!("column_{}", number + 1),
             _ => name.replace('\0', "_"),
         };
-        let declared =
-            if self.declared.is_empty() { None } else { self.declared.get(&normalise(&name)).copied() };
-        let policy = Policy::new(self.rule, declared, self.split_by_commas);
+        let declared = if self.declared.is_empty() { None } else { self.declared.get(&normalise(&name)) };
+        let mut policy = Policy::new(self.rule, declared, self.split_by_commas);
         if let Some(is_key) = self.roles.add(&name) {
-            self.fields.push(FileField { name, kind, policy, is_key });
+            policy.is_key = is_key;
+            self.fields.push(FileField { name, kind, policy });
         }
         Ok(number)
+    }
+
+    /// The content as text in this encoding, unless a byte order mark says otherwise.
+    pub(crate) fn text<'c>(
+        &self,
+        content: Content<'c>,
+        encoding: &'static encoding_rs::Encoding,
+    ) -> Text<'c> {
+        Text::new(content.stream(), encoding).watched(self.utf8.clone())
     }
 
     pub fn name_of(&self, field: usize) -> &str {
         self.roles.stored(field).map_or("", |stored| &self.fields[stored].name)
     }
 
-    /// Takes a record's values by field number, each field at most once. The others are NULL.
+    /// Takes a record's values by field number, each field at most once. The others are NULL. The readers of loose
+    /// text have put NULL in the place of its spellings.
     #[inline]
     pub fn row<'v>(
+        &mut self,
+        line: u64,
+        values: impl Iterator<Item = (usize, Value<'v>)> + Clone,
+        raw: &dyn Fn(&Sink) -> String,
+    ) -> Result<(), Halt> {
+        let rule = self.rule;
+        if self.skips(values.clone().map(|(_, value)| value)) {
+            return self.skip();
+        }
+        if rule.null_values.is_empty() {
+            return self.take(line, values, raw);
+        }
+        let values = values.map(|(field, value)| match value {
+            Value::String(text) | Value::Text(text) | Value::Number(text) if rule.lists_as_null(text) => {
+                (field, Value::Null)
+            }
+            _ => (field, value),
+        });
+        self.take(line, values, raw)
+    }
+
+    /// Whether `skip_rows` takes the record that has these values.
+    #[inline]
+    pub fn skips<'v>(&self, mut values: impl Iterator<Item = Value<'v>>) -> bool {
+        let is_filled = |value: &Value<'_>| !value.is_blank() && *value != Value::String("");
+        self.rule.skip_rows.as_ref().is_some_and(|pattern| {
+            values.find(is_filled).is_some_and(|first| pattern.matches(&first.spelled()))
+        })
+    }
+
+    /// Counts a record that the rule leaves out.
+    pub fn skip(&mut self) -> Result<(), Halt> {
+        self.notes.skipped += 1;
+        self.count()
+    }
+
+    #[inline]
+    fn take<'v>(
         &mut self,
         line: u64,
         values: impl Iterator<Item = (usize, Value<'v>)> + Clone,
@@ -168,7 +229,10 @@ impl<'a> Sink<'a> {
             let stored = values.clone().filter_map(|(field, value)| Some((self.roles.stored(field)?, value)));
             match self.roles.address(values) {
                 Ok(Some(address)) => self.work.row(&self.fields, &self.roles, address, line, stored)?,
-                Ok(None) => None,
+                Ok(None) => {
+                    self.notes.skipped += 1;
+                    None
+                }
                 Err(reason) => Some(reason),
             }
         };
@@ -189,11 +253,12 @@ impl<'a> Sink<'a> {
         true
     }
 
-    /// Whether [`Self::run`] is worth a try: a first row has been taken, and none needs a look at its key.
+    /// Whether [`Self::run`] is worth a try: a first row has been taken, and none needs a look at its key or label.
     pub fn takes_runs(&self) -> bool {
         let is_endless = self.records_left > u64::from(u32::MAX);
         self.notes.rows > 0
             && is_endless
+            && self.rule.skip_rows.is_none()
             && self.roles.are_plain()
             && matches!(self.work, Work::Build(_))
             && self.is_tuned()
@@ -232,9 +297,24 @@ impl<'a> Sink<'a> {
         }
     }
 
+    pub(super) fn warn(&mut self, warning: &str) {
+        self.notes.warnings.push(("", storable(warning)));
+    }
+
     pub fn warn_of_cut_digits(&mut self, field: usize) {
-        let warning = cut_digits(self.name_of(field));
-        self.warn_once(CUT, || warning);
+        let name = self.name_of(field);
+        let warning = format!("times in column {name} lost digits, since a time ends at the microsecond");
+        self.warn_once("cut", || warning);
+    }
+
+    /// Once the text has been read.
+    pub(super) fn warn_of_utf8(&mut self) {
+        if let Some(Example { line, text }) = self.utf8.take() {
+            self.warn(&format!(
+                "line {line}: the file is valid UTF-8, and its {text} was read as other characters under its \
+                 one-byte encoding; give such files a rule of their own with `encoding: utf-8`"
+            ));
+        }
     }
 
     /// Tells `check` how the file was read.
@@ -244,13 +324,16 @@ impl<'a> Sink<'a> {
         }
     }
 
+    /// Notes where a grid's header is, and how many filled rows above it were passed over.
     pub fn skipped_titles(&mut self, titles: usize, header_line: u64) {
+        self.notes.header_line = Some(header_line);
         if titles > 0 {
             self.found("title lines skipped", || titles.to_string());
             self.warn_once("titles", || {
                 format!(
-                    "the header was taken from line {header_line}, and the title above it skipped; \
-                     set `skip_top` to choose otherwise, or to silence this"
+                    "the header was taken from line {header_line}, and what stands above it was skipped; set \
+                     `skip_top` to {} if that is so in all the rule's files, or to 0 if the first line is the header",
+                    header_line - 1
                 )
             });
         }
@@ -263,12 +346,18 @@ impl<'a> Sink<'a> {
         };
         let remedy = match self.rule.format {
             Format::Csv | Format::Tsv => {
-                "check the rule's `format`, `encoding`, `delimiter`, `skip_top`, `decimal_separator` and `columns`"
+                "check the rule's `format`, `encoding`, `delimiter`, `skip_top`, `decimal_separator`, `columns` and `key`"
+                    .to_owned()
             }
-            Format::Jsonl => {
-                "check the rule's `encoding` and `columns`; an array, or records of several lines, need `format: json`"
-            }
-            _ => "check the rule's `format`, `records` and `columns`",
+            Format::Xlsx => "check the rule's `records`, `columns` and `key`; if the header has two rows, or is \
+                             further down, set `skip_top` to the number of rows above its last"
+                .to_owned(),
+            Format::Jsonl => format!(
+                "check the rule's `encoding`, `columns` and `key`; an array, or records of several lines, need {}",
+                read_as(Format::Json)
+            ),
+            Format::Json | Format::Xml => "check the rule's `records`, `columns` and `key`".to_owned(),
+            Format::Avro | Format::Parquet | Format::Blob => "check the rule's `columns` and `key`".to_owned(),
         };
         Err(Fault::bad_file(format!("{reason}, and the file has no good row"), remedy).at_line(*line))
     }
@@ -280,22 +369,13 @@ impl<'a> Sink<'a> {
     }
 }
 
-pub const CUT: &str = "cut";
-
-pub fn cut_digits(column: &str) -> String {
-    format!(
-        "values in column {column} lost digits: a time ends at the microsecond, and a float at about 16 digits"
-    )
+/// The keys that read a file in a format that its extension does not have.
+pub fn read_as(format: Format) -> String {
+    format!("`format: {format}`, with `mapping: pattern` and a `pattern` that matches the file's name")
 }
 
 /// Text that a database takes, of a bounded length.
 fn storable(text: &str) -> String {
     let kept = &text[..text.floor_char_boundary(RAW_BYTES)];
     kept.replace('\0', "␀") + if kept.len() < text.len() { "…" } else { "" }
-}
-
-/// The reason to give for a value that its column cannot hold.
-pub fn unfit(value: Value<'_>, column: &str, kind: ColumnType) -> String {
-    let text = value.spelled();
-    format!("`{}` is no {kind}, as column {column} needs", &text[..text.floor_char_boundary(80)])
 }

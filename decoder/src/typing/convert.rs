@@ -1,54 +1,61 @@
 //! Puts values into a column of a given type, exactly or not at all.
 
-use blobsluice_config::DateOrder;
+use blobsluice_config::{DateOrder, DecimalSeparator, Occurrence};
 use blobsluice_model::batch::ColumnBuilder;
-use blobsluice_model::decimal::Decimal;
+use blobsluice_model::decimal::{Decimal, in_float_column};
 use blobsluice_model::moment::DAY;
 use blobsluice_model::types::ColumnType;
 
-use super::moment::{self, Moment};
-use super::number::{self, Style};
+use super::moment::{self, Day, Moment};
+use super::number::{self, Grouping, SEPARATORS, Style};
+use super::remarks::{Remark, Remarks};
 use super::{Policy, Reading, Value, boolean, flag, trimmed};
 use crate::formats::storable_json;
 
 pub struct Converter {
     pub column: ColumnBuilder,
-    /// Whether some time lost digits past the microsecond, or some number those that a float cannot hold.
-    pub cut: bool,
+    pub remarks: Remarks,
     policy: Policy,
     reading: Reading,
     /// Whether loose text may be read as the column's type.
     parses: bool,
+    /// Whether a decimal that is spelled as batches spell it can be taken with no closer look.
+    trusts_plain: bool,
     scratch: Vec<u8>,
-}
-
-/// Whether the float's shortest spelling has other digits than `text`.
-fn is_rounded(text: &[u8], float: f64) -> bool {
-    let significant = |text: &[u8]| {
-        let digits: String = Decimal::parse(text)?.digits().map(|digit| char::from(b'0' + digit)).collect();
-        Some(digits.trim_matches('0').to_owned())
-    };
-    text.len() > f64::DIGITS as usize && significant(text) != significant(format!("{float:e}").as_bytes())
 }
 
 impl Converter {
     pub fn new(kind: ColumnType, policy: Policy, reading: Reading) -> Self {
         let parses =
             if kind.has_date() || kind == ColumnType::Time { policy.infer_dates } else { policy.infer_types };
-        Self { column: ColumnBuilder::new(kind), cut: false, policy, reading, parses, scratch: Vec::new() }
+        let (column, remarks) = (ColumnBuilder::new(kind), Remarks::default());
+        let mut converter =
+            Self { column, remarks, policy, reading, parses, trusts_plain: false, scratch: Vec::new() };
+        converter.decide_trust();
+        converter
     }
 
     /// Whether the value fits under some reading that the rule allows. It leaves the column empty.
     pub fn could_take(&mut self, value: Value<'_>) -> bool {
         let orders = [DateOrder::Dmy, DateOrder::Mdy].map(|order| Some(self.policy.order.unwrap_or(order)));
-        let mut readings =
-            self.policy.styles.iter().flat_map(|&style| orders.map(|order| Reading { style, order }));
-        let fits = readings.any(|reading| {
-            self.reading = reading;
+        let styles = SEPARATORS.map(|separator| Style {
+            separator: self.policy.separator.unwrap_or(separator),
+            grouping: Grouping::Spaces,
+        });
+        let fits = styles.into_iter().zip(orders).any(|(style, order)| {
+            self.reading = Reading { style, order };
+            self.decide_trust();
             self.push(value).is_some()
         });
         self.column.truncate(0);
         fits
+    }
+
+    /// Takes back the rows after the first `rows`.
+    pub fn truncate(&mut self, rows: usize) {
+        self.column.truncate(rows);
+        self.remarks.truncate(rows);
+        self.decide_trust();
     }
 
     /// `None`, with nothing added, if the value does not fit.
@@ -57,8 +64,9 @@ impl Converter {
         match (value, self.column.kind()) {
             (Value::Null, _) => self.column.push_null(),
             (Value::Loose(text), ColumnType::Text) => self.column.push_bytes(text.as_bytes()),
-            (Value::Loose(text), _) => return self.push_loose(text, self.reading.style),
+            (Value::Loose(text), _) => return self.push_loose(text),
             (Value::String(text) | Value::Text(text), ColumnType::Text) => {
+                self.note(Remark::String, text);
                 self.column.push_bytes(text.as_bytes())
             }
             _ => return self.push_typed(value),
@@ -66,58 +74,66 @@ impl Converter {
         Some(())
     }
 
+    /// For the value that is about to be added.
+    #[inline]
+    fn note(&mut self, remark: Remark, text: &str) {
+        self.remarks.note(remark, self.column.rows(), text);
+    }
+
+    fn decide_trust(&mut self) {
+        let is_inferred_key = self.policy.is_key && self.policy.declared.is_none();
+        self.trusts_plain = self.reading.style.separator == DecimalSeparator::Point
+            && !self.seeks_proof()
+            && !is_inferred_key;
+    }
+
+    /// Whether numbers are read with a decimal point that neither the rule, the dialect nor a value has settled.
+    fn seeks_proof(&self) -> bool {
+        let Style { separator, grouping } = self.reading.style;
+        let is_declared_decimal = self.policy.declared.is_some_and(|kind| kind != ColumnType::Integer);
+        self.policy.separator.is_none()
+            && separator == DecimalSeparator::Point
+            && (!self.policy.split_by_commas || (is_declared_decimal && grouping >= Grouping::Marks))
+            && !self.remarks.has(Remark::ProvenPoint)
+    }
+
     #[inline(always)]
-    fn push_loose(&mut self, text: &str, style: Style) -> Option<()> {
-        let (bytes, declared) = (trimmed(text), self.policy.declared.is_some());
+    fn push_loose(&mut self, text: &str) -> Option<()> {
+        let bytes = trimmed(text);
         match self.column.kind() {
             ColumnType::Untyped if bytes.is_empty() => self.column.push_bytes(text.as_bytes()),
             _ if bytes.is_empty() => self.column.push_null(),
             _ if !self.parses => return None,
-            ColumnType::Integer if !declared => {
-                self.column.push_fixed(number::integer(number::plain(
-                    bytes,
-                    style,
-                    false,
-                    &mut self.scratch,
-                )?)?);
+            _ if self.policy.spelling.is_some() => return self.push_seldom(text),
+            ColumnType::Integer if let Some(number) = number::integer(bytes) => {
+                self.column.push_fixed(number)
             }
-            ColumnType::Decimal => {
-                let plain = number::plain(bytes, style, declared, &mut self.scratch)?;
-                number::is_decimal(plain).then(|| self.column.push_bytes(plain))?;
+            ColumnType::Decimal if self.trusts_plain && number::is_decimal(bytes) => {
+                self.column.push_bytes(bytes)
             }
-            ColumnType::Boolean if !declared => self.column.push_fixed(boolean(bytes)?.into()),
+            ColumnType::Boolean if let Some(value) = boolean(bytes) => self.column.push_fixed(value.into()),
             ColumnType::Date | ColumnType::Time | ColumnType::Timestamp | ColumnType::TimestampTz => {
-                return self.push_moment(moment::parse(bytes)?);
+                return self.push_moment(moment::parse(bytes)?, text);
             }
-            _ => return self.push_seldom(text, style),
+            _ => return self.push_seldom(text),
         }
         Some(())
     }
 
-    /// The types that loose text never has by itself, and the spellings that only a declaration lets in.
-    fn push_seldom(&mut self, text: &str, style: Style) -> Option<()> {
-        let (bytes, declared) = (trimmed(text), self.policy.declared.is_some());
+    /// The less common spellings, and the types that loose text has only by a declaration.
+    fn push_seldom(&mut self, text: &str) -> Option<()> {
+        let declared = self.policy.declared.is_some();
         match self.column.kind() {
-            ColumnType::Float => {
-                let plain = number::plain(bytes, style, declared, &mut self.scratch)?;
-                let is_number = number::is_decimal(plain);
-                let float: f64 = str::from_utf8(plain).ok()?.parse().ok()?;
-                let underflows = float == 0.0 && Decimal::parse(plain)?.digits().any(|digit| digit > 0);
-                let fits =
-                    if is_number { float.is_finite() && !underflows } else { declared && !float.is_finite() };
-                fits.then(|| self.column.push_fixed(float.to_bits().cast_signed()))?;
-                self.cut |= !declared && is_rounded(plain, float);
+            ColumnType::Integer | ColumnType::Decimal | ColumnType::Float => {
+                return self.push_spelled_number(&self.policy.stripped(text));
             }
-            ColumnType::Integer => {
-                let plain = str::from_utf8(number::plain(bytes, style, true, &mut self.scratch)?).ok()?;
-                let (whole, fraction) = plain.split_once('.').unwrap_or((plain, ""));
-                let whole =
-                    number::integer(whole.as_bytes()).filter(|_| fraction.bytes().all(|it| it == b'0'));
-                self.column.push_fixed(whole?);
+            ColumnType::Date | ColumnType::Time | ColumnType::Timestamp | ColumnType::TimestampTz => {
+                let moment = self.policy.formatted(text).or_else(|| moment::parse(trimmed(text)))?;
+                return self.push_moment(moment, text);
             }
-            ColumnType::Boolean => self.column.push_fixed(flag(bytes)?.into()),
+            ColumnType::Boolean if declared => self.column.push_fixed(flag(trimmed(text))?.into()),
             ColumnType::Json if declared => {
-                storable_json(text).ok().map(|()| self.column.push_bytes(bytes))?
+                storable_json(text).ok().map(|()| self.column.push_bytes(trimmed(text)))?
             }
             ColumnType::Bytes if declared => self.column.push_bytes(text.as_bytes()),
             _ => return None,
@@ -125,47 +141,133 @@ impl Converter {
         Some(())
     }
 
-    #[inline(always)]
-    fn push_moment(&mut self, moment: Moment) -> Option<()> {
-        self.column.push_fixed(moment.value(self.column.kind(), self.reading.order)?);
-        self.cut |= moment.cut;
+    fn push_spelled_number(&mut self, text: &str) -> Option<()> {
+        let (style, declared) = (self.reading.style, self.policy.declared);
+        let Some(spelling) = number::rewrite(text, style.separator, declared.is_some(), &mut self.scratch)
+        else {
+            // `NaN` and `Infinity` have no digits, unlike a number that is too large.
+            let is_named =
+                declared == Some(ColumnType::Float) && !text.contains(|it: char| it.is_ascii_digit());
+            let float = text.parse::<f64>().ok().filter(|_| is_named)?;
+            self.column.push_fixed(float.to_bits().cast_signed());
+            return Some(());
+        };
+        if spelling.grouping > style.grouping {
+            return None;
+        }
+        let (plain, row) = (std::mem::take(&mut self.scratch), self.column.rows());
+        let pushed = self.push_number(&plain);
+        self.scratch = plain;
+        if pushed.is_some() && self.seeks_proof() {
+            let has_usual_point = self.policy.split_by_commas && spelling.has_fraction;
+            if number::has_two_readings(text) && !has_usual_point {
+                self.remarks.note(Remark::OpenSeparator, row, text);
+            } else if spelling.has_fraction || spelling.grouping == Grouping::Marks {
+                self.remarks.note(Remark::ProvenPoint, row, text);
+                self.decide_trust();
+            }
+        }
+        pushed
+    }
+
+    /// `plain` is spelled as batches spell decimals.
+    fn push_number(&mut self, plain: &[u8]) -> Option<()> {
+        let (decimal, declared) = (Decimal::parse(plain)?, self.policy.declared.is_some());
+        match self.column.kind() {
+            ColumnType::Integer if declared => self.column.push_fixed(number::whole(decimal)?),
+            ColumnType::Integer => self.column.push_fixed(number::integer(plain)?),
+            ColumnType::Decimal => {
+                if self.policy.is_key
+                    && !declared
+                    && (decimal.fraction.ends_with(b"0") || decimal.exponent != 0)
+                {
+                    self.note(Remark::LongKeySpelling, &String::from_utf8_lossy(plain));
+                }
+                self.column.push_bytes(plain);
+            }
+            ColumnType::Float if declared => {
+                let float: f64 = str::from_utf8(plain).ok()?.parse().ok()?;
+                let underflows = float == 0.0 && decimal.digits().any(|digit| digit > 0);
+                (float.is_finite() && !underflows)
+                    .then(|| self.column.push_fixed(float.to_bits().cast_signed()))?;
+            }
+            ColumnType::Float => self.column.push_fixed(in_float_column(plain)?.to_bits().cast_signed()),
+            _ => return None,
+        }
         Some(())
     }
 
+    #[inline(always)]
+    fn push_moment(&mut self, moment: Moment, text: &str) -> Option<()> {
+        let value = match moment.value(self.column.kind(), self.reading.order) {
+            Some(value) => value,
+            None => self.zoned(moment.value(ColumnType::Timestamp, self.reading.order)?, text)?,
+        };
+        if moment.cut {
+            self.note(Remark::CutDigits, text);
+        }
+        if let Day::Either { dmy, dotted: true, .. } = moment.day
+            && self.reading.order == Some(DateOrder::Mdy)
+        {
+            self.note(if dmy.is_some() { Remark::OpenMonthFirst } else { Remark::ProvenMonthFirst }, text);
+        }
+        self.column.push_fixed(value);
+        Some(())
+    }
+
+    /// The value in a `timestamptz` column of a time that has no offset.
+    fn zoned(&mut self, local: i64, text: &str) -> Option<i64> {
+        let zone = self.policy.zone.as_ref().filter(|_| self.column.kind() == ColumnType::TimestampTz)?;
+        match zone.occurrence(local) {
+            Occurrence::Once(instant) => Some(instant),
+            Occurrence::Twice(earlier) => {
+                self.note(Remark::RepeatedTime, text);
+                Some(earlier)
+            }
+            Occurrence::Never => None,
+        }
+    }
+
     fn push_typed(&mut self, value: Value<'_>) -> Option<()> {
+        use ColumnType::{Date, Decimal, Float, Integer, Json, Text, Timestamp, TimestampTz};
         let (column, declared) = (self.column.kind(), self.policy.declared.is_some());
         match (value, column) {
-            (_, ColumnType::Text) => self.column.push_with(|out| value.spell(out)),
-            (Value::Fixed(kind, fixed), _) if kind == column => self.column.push_fixed(fixed),
-            (Value::Json(json), ColumnType::Json) => self.column.push_bytes(json.as_bytes()),
-            (Value::Bytes(bytes), ColumnType::Bytes) => self.column.push_bytes(bytes),
-            (_, ColumnType::Json) if declared => self.column.push_with(|out| value.write_json(out)),
-            (Value::String(text) | Value::Text(text), _) if declared => {
-                return self.push_loose(text, self.reading.style);
+            (Value::Bytes(bytes), Text | Json) if declared => {
+                return self.push(Value::Loose(str::from_utf8(bytes).ok().filter(|it| !it.contains('\0'))?));
             }
-            (Value::String(text), _) if self.parses => {
-                return self.push_moment(moment::parse_iso(text.as_bytes())?);
-            }
-            (Value::Number(text), ColumnType::Integer) if !declared => {
-                self.column.push_fixed(number::integer(text.as_bytes())?);
-            }
-            (Value::Number(text) | Value::Decimal(text), ColumnType::Decimal) => {
-                Decimal::parse(text.as_bytes()).map(|_| self.column.push_bytes(text.as_bytes()))?;
-            }
-            (Value::Fixed(ColumnType::Integer, _), ColumnType::Decimal) => {
+            (_, Text) => {
+                self.note(Remark::NotText, "");
                 self.column.push_with(|out| value.spell(out));
             }
-            (
-                Value::Number(_) | Value::Decimal(_) | Value::Fixed(ColumnType::Integer, _),
-                ColumnType::Float,
-            ) => {
-                return self.push_seldom(&value.spelled(), Style::Point);
+            (Value::Fixed(kind, fixed), _) if kind == column => self.column.push_fixed(fixed),
+            (Value::Json(json), Json) => self.column.push_bytes(json.as_bytes()),
+            (Value::Bytes(bytes), ColumnType::Bytes) => self.column.push_bytes(bytes),
+            (_, Json) if declared => self.column.push_with(|out| value.write_json(out)),
+            (Value::String(text) | Value::Text(text), _) if declared => return self.push_loose(text),
+            (Value::String(text), _) if self.parses => {
+                return self.push_moment(moment::parse_iso(text.as_bytes())?, text);
             }
-            (Value::Fixed(ColumnType::Date, days), ColumnType::Timestamp) => {
-                self.column.push_fixed(days * DAY)
+            (Value::Number(text), Integer) if !declared => {
+                self.column.push_fixed(number::integer(text.as_bytes())?);
             }
-            (Value::Number(_) | Value::Decimal(_) | Value::Fixed(..), _) if declared => {
-                return self.push_loose(&value.spelled(), Style::Point);
+            (Value::Decimal(_), Integer) if !declared => return None,
+            (Value::Number(text) | Value::Decimal(text), Integer | Decimal | Float) => {
+                return self.push_number(text.as_bytes());
+            }
+            (Value::Fixed(Float, _), Integer | Decimal) if declared => {
+                return self.push_number(value.spelled().as_bytes());
+            }
+            (Value::Fixed(Integer | Float, _), Decimal) => self.column.push_with(|out| value.spell(out)),
+            (Value::Fixed(Integer, _), Float) => return self.push_number(value.spelled().as_bytes()),
+            (Value::Fixed(Date, days), Timestamp) => self.column.push_fixed(days * DAY),
+            (Value::Fixed(kind @ (Date | Timestamp), count), TimestampTz) => {
+                let instant = self.zoned(if kind == Date { count * DAY } else { count }, &value.spelled())?;
+                self.column.push_fixed(instant);
+            }
+            (Value::Number(_) | Value::Decimal(_) | Value::Fixed(..), _)
+                if declared && !column.is_number() =>
+            {
+                return self.push_loose(&value.spelled());
             }
             _ => return None,
         }

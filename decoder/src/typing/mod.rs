@@ -1,16 +1,26 @@
 //! From the values that formats find to the types that columns have.
 
 mod convert;
+mod doubt;
 mod evidence;
+mod look;
 mod moment;
 mod number;
+mod number_evidence;
+mod policy;
+mod profile;
+mod remarks;
 
-use blobsluice_config::{DateOrder, DecimalSeparator, Rule};
 use blobsluice_model::types::ColumnType;
 
 pub use self::convert::Converter;
 pub use self::evidence::Evidence;
-use self::number::Style;
+pub use self::policy::{Policy, Reading};
+pub use self::profile::{Obstacle, Profile};
+pub use self::remarks::{Remark, Remarks};
+
+/// The most of a value that a message shows.
+const EXCERPT_BYTES: usize = 80;
 
 /// One cell, as its format found it. Text is free of NUL.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,11 +107,36 @@ pub fn write_json_string(text: &str, out: &mut Vec<u8>) {
     let _ = serde_json::to_writer(out, text);
 }
 
+/// A value for a message to show.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Example {
+    pub line: u64,
+    /// As [`excerpt`] gives it.
+    pub text: String,
+}
+
+impl Example {
+    pub fn new(line: u64, text: &str) -> Self {
+        Self { line, text: excerpt(text) }
+    }
+}
+
+/// The start of the text, between backticks.
+pub fn excerpt(text: &str) -> String {
+    let text = text.trim();
+    let kept = &text[..text.floor_char_boundary(EXCERPT_BYTES)];
+    format!("`{}{}`", kept.replace('`', "'"), if kept.len() < text.len() { "…" } else { "" })
+}
+
+pub fn looks_like_number(text: &str) -> bool {
+    let mut scratch = Vec::new();
+    number::SEPARATORS.iter().any(|it| number::rewrite(text.trim(), *it, false, &mut scratch).is_some())
+}
+
 /// Whether the text spells a number or a date in any way. A header's cells seldom do.
 pub fn looks_typed(text: &str) -> bool {
-    let text = trimmed(text);
-    Style::ALL.iter().any(|style| number::kind(text, *style, false, &mut Vec::new()).is_some())
-        || moment::parse(text).is_some()
+    let bytes = trimmed(text);
+    number::integer(bytes).is_some() || moment::parse(bytes).is_some() || looks_like_number(text)
 }
 
 #[inline]
@@ -109,51 +144,6 @@ fn trimmed(text: &str) -> &[u8] {
     match text.as_bytes() {
         bytes @ [b'!'..=b'~', .., b'!'..=b'~'] => bytes,
         _ => text.trim().as_bytes(),
-    }
-}
-
-/// How one column of one file spells its numbers and dates.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Reading {
-    style: Style,
-    order: Option<DateOrder>,
-}
-
-/// What a rule and a file's dialect allow for one field.
-#[derive(Clone, Copy, Debug)]
-pub struct Policy {
-    pub declared: Option<ColumnType>,
-    infer_types: bool,
-    infer_dates: bool,
-    styles: &'static [Style],
-    order: Option<DateOrder>,
-}
-
-impl Policy {
-    pub fn new(rule: &Rule, declared: Option<ColumnType>, split_by_commas: bool) -> Self {
-        let styles: &[Style] = match rule.decimal_separator {
-            Some(DecimalSeparator::Point) => &[Style::GroupedPoint],
-            Some(DecimalSeparator::Comma) => &[Style::GroupedComma],
-            None if split_by_commas => &[Style::Point],
-            None => &Style::ALL,
-        };
-        let infer_types = rule.infer_types || declared.is_some();
-        let infer_dates = rule.infer_types && rule.infer_dates || declared.is_some();
-        Self { declared, infer_types, infer_dates, styles, order: rule.date_order }
-    }
-
-    /// The reading to try before the values have proved one. If it fits them all, it is the one they prove.
-    pub fn first_reading(self) -> Reading {
-        Reading { style: self.styles[0], order: self.order }
-    }
-
-    /// Under a declared type, a value of any other kind is read from its text.
-    #[inline]
-    fn loosen<'a>(self, value: Value<'a>) -> Value<'a> {
-        match value {
-            Value::String(text) | Value::Text(text) if self.declared.is_some() => Value::Loose(text),
-            other => other,
-        }
     }
 }
 
@@ -173,5 +163,7 @@ fn boolean(text: &[u8]) -> Option<bool> {
     }
 }
 
+#[cfg(test)]
+mod distinct;
 #[cfg(test)]
 mod tests;

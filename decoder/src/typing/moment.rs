@@ -1,6 +1,6 @@
 //! Dates and times in text, as people and programs spell them.
 
-use blobsluice_config::DateOrder;
+use blobsluice_config::{DateOrder, ParsedTime};
 use blobsluice_model::moment::{DAY, SECOND, days};
 use blobsluice_model::types::ColumnType;
 
@@ -57,6 +57,18 @@ impl Moment {
         } else {
             day * DAY + self.micros
         })
+    }
+}
+
+impl From<ParsedTime> for Moment {
+    fn from(ParsedTime { days, micros, offset, cut }: ParsedTime) -> Self {
+        let kind = match (days, offset) {
+            (None, _) => ColumnType::Time,
+            (_, Some(_)) => ColumnType::TimestampTz,
+            _ if micros == 0 => ColumnType::Date,
+            _ => ColumnType::Timestamp,
+        };
+        Self { kind, day: Day::Certain(days.unwrap_or(0)), micros: micros - offset.unwrap_or(0), cut }
     }
 }
 

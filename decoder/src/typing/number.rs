@@ -1,20 +1,37 @@
 //! Numbers in text. None of them passes through a float.
 
+use blobsluice_config::DecimalSeparator;
 use blobsluice_model::decimal::Decimal;
-use blobsluice_model::types::ColumnType;
 
-/// The decimal separator, and whether the other mark may part thousands.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Style {
-    #[default]
-    Point,
-    Comma,
-    GroupedPoint,
-    GroupedComma,
+pub const SEPARATORS: [DecimalSeparator; 2] = [DecimalSeparator::Point, DecimalSeparator::Comma];
+
+/// What parts a number's thousands, from the surest sign of a number to the least sure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Grouping {
+    None,
+    Apostrophes,
+    /// Whichever of the point and the comma is not the decimal separator.
+    Marks,
+    Spaces,
+}
+
+/// How a column's numbers may be spelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Style {
+    pub separator: DecimalSeparator,
+    /// The surer kinds are allowed too.
+    pub grouping: Grouping,
 }
 
 impl Style {
-    pub const ALL: [Self; 4] = [Self::Point, Self::Comma, Self::GroupedPoint, Self::GroupedComma];
+    pub const PLAIN: Self = Self { separator: DecimalSeparator::Point, grouping: Grouping::None };
+}
+
+/// How one number was spelled.
+#[derive(Clone, Copy, Debug)]
+pub struct Spelling {
+    pub grouping: Grouping,
+    pub has_fraction: bool,
 }
 
 /// A whole number with no leading zero and no plus sign, which would be lost.
@@ -35,6 +52,15 @@ pub fn integer(text: &[u8]) -> Option<i64> {
     if negative { 0i64.checked_sub_unsigned(size) } else { size.try_into().ok() }
 }
 
+/// The value of a decimal such as `4.0` or `1e5`, if it is whole and fits.
+pub fn whole(decimal: Decimal<'_>) -> Option<i64> {
+    let (digits, point) = decimal.significant();
+    let zeros = usize::try_from(point).ok()?.checked_sub(digits.len())?;
+    let sign = if decimal.negative { -1 } else { 1 };
+    let mut all = digits.into_iter().chain(std::iter::repeat_n(0, zeros));
+    all.try_fold(0i64, |number, digit| number.checked_mul(10)?.checked_add(sign * i64::from(digit)))
+}
+
 /// Whether the text is a decimal as batches spell it, with nothing that a number would lose.
 #[inline]
 pub fn is_decimal(text: &[u8]) -> bool {
@@ -42,48 +68,81 @@ pub fn is_decimal(text: &[u8]) -> bool {
         && !text.ends_with(b".")
 }
 
-/// The text with a point for its separator and no other marks. With `declared`, `+007` is `7`.
-#[inline]
-pub fn plain<'a>(text: &'a [u8], style: Style, declared: bool, scratch: &'a mut Vec<u8>) -> Option<&'a [u8]> {
-    if style == Style::Point && !declared {
-        return Some(text);
+/// If the text is a number with this separator, puts it into `out` as batches spell it. With `declared`, `+007` is
+/// 7, and `(7)` and `7-` are -7.
+pub fn rewrite(
+    text: &str,
+    separator: DecimalSeparator,
+    declared: bool,
+    out: &mut Vec<u8>,
+) -> Option<Spelling> {
+    let (negative, mut unsigned) = split_sign(text, declared);
+    while declared && matches!(unsigned.as_bytes(), [b'0', b'0'..=b'9', ..]) {
+        unsigned = &unsigned[1..];
     }
-    scratch.clear();
-    let mut rest = match text {
-        [b'-', rest @ ..] => {
-            scratch.push(b'-');
-            rest
-        }
-        [b'+', rest @ ..] if declared && !rest.starts_with(b"-") => rest,
-        _ => text,
+    let (point, other_mark) = match separator {
+        DecimalSeparator::Point => ('.', ','),
+        DecimalSeparator::Comma => (',', '.'),
     };
-    while declared && matches!(rest, [b'0', b'0'..=b'9', ..]) {
-        rest = &rest[1..];
+    if !unsigned.starts_with(|first: char| first.is_ascii_digit() || first == point) {
+        return None;
     }
-    let (separator, mark) = match style {
-        Style::Point | Style::GroupedPoint => (b'.', b','),
-        Style::Comma | Style::GroupedComma => (b',', b'.'),
+    let (whole, fraction) = unsigned.split_once(point).map_or((unsigned, None), |(a, b)| (a, Some(b)));
+    let mark = whole.chars().find(|it| !it.is_ascii_digit());
+    let grouping = match mark {
+        Some(mark) if mark == other_mark => Grouping::Marks,
+        Some('\'' | '’') => Grouping::Apostrophes,
+        Some(' ' | '\u{a0}' | '\u{2009}' | '\u{202f}') => Grouping::Spaces,
+        _ => Grouping::None,
     };
-    let (whole, fraction) =
-        rest.split_at(rest.iter().position(|byte| *byte == separator).unwrap_or(rest.len()));
-    if whole.contains(&mark) {
-        let mut groups = whole.split(|byte| *byte == mark);
-        let leads = groups.next().is_some_and(|first| matches!(first, [b'1'..=b'9', ..]) && first.len() <= 3);
-        let grouped = matches!(style, Style::GroupedPoint | Style::GroupedComma);
-        if !(grouped && leads && groups.all(|group| group.len() == 3 && group.iter().all(u8::is_ascii_digit)))
-        {
-            return None;
-        }
+    out.clear();
+    out.extend(negative.then_some(b'-'));
+    match mark.filter(|_| grouping != Grouping::None) {
+        Some(mark) if is_grouped(whole, mark) => out.extend(whole.bytes().filter(u8::is_ascii_digit)),
+        Some(_) => return None,
+        None => out.extend(whole.bytes()),
     }
-    scratch.extend(whole.iter().filter(|byte| **byte != mark));
-    if let [_, digits @ ..] = fraction {
-        scratch.push(b'.');
-        scratch.extend(digits);
+    if let Some(digits) = fraction {
+        out.push(b'.');
+        out.extend(digits.bytes());
     }
-    Some(scratch)
+    is_decimal(out).then_some(Spelling { grouping, has_fraction: fraction.is_some() })
 }
 
-pub fn kind(text: &[u8], style: Style, declared: bool, scratch: &mut Vec<u8>) -> Option<ColumnType> {
-    let text = plain(text, style, declared, scratch)?;
-    integer(text).map(|_| ColumnType::Integer).or_else(|| is_decimal(text).then_some(ColumnType::Decimal))
+fn split_sign(text: &str, declared: bool) -> (bool, &str) {
+    if let Some(unsigned) = text.strip_prefix(['-', '−']) {
+        return (true, if declared { unsigned.trim_start() } else { unsigned });
+    }
+    if !declared {
+        return (false, text);
+    }
+    let bracketed = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    match bracketed.or_else(|| text.strip_suffix('-')) {
+        Some(unsigned) => (true, unsigned.trim()),
+        None => (false, text.strip_prefix('+').unwrap_or(text).trim_start()),
+    }
+}
+
+/// In threes, or as in India, with commas in twos before the last three.
+fn is_grouped(whole: &str, mark: char) -> bool {
+    let in_groups_of = |size: usize| {
+        let mut groups = whole.split(mark);
+        groups.next().is_some_and(|first| (1..=size).contains(&first.len()) && !first.starts_with('0'))
+            && groups.next_back().is_some_and(|last| last.len() == 3)
+            && groups.all(|group| group.len() == size)
+    };
+    whole.chars().all(|it| it == mark || it.is_ascii_digit())
+        && (in_groups_of(3) || (mark == ',' && in_groups_of(2)))
+}
+
+/// Whether the text is a number with either separator, and another one with each, as `2.155` is.
+pub fn has_two_readings(text: &str) -> bool {
+    let mut scratch = Vec::new();
+    text.contains(['.', ',']) && SEPARATORS.iter().all(|it| rewrite(text, *it, true, &mut scratch).is_some())
+}
+
+/// Digits, an `e` and more digits, as in `12E3`: a code as often as a number.
+pub fn is_bare_exponent(text: &str) -> bool {
+    let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+    text.split_once(['e', 'E']).is_some_and(|(digits, power)| is_digits(digits) && is_digits(power))
 }

@@ -1,3 +1,4 @@
+use blobsluice_config::{DateOrder, DecimalSeparator, DeclaredType, Rule};
 use blobsluice_model::batch::ColumnView;
 use proptest::prelude::*;
 
@@ -5,14 +6,14 @@ use super::*;
 use crate::testing::seeded;
 
 /// The type that the values get, each as the table would show it, and the key that a doubt names.
-fn typed(rule: &Rule, declared: Option<ColumnType>, values: &[&str]) -> (ColumnType, Vec<String>, String) {
-    let policy = Policy::new(rule, declared, false);
-    let mut evidence = Evidence::new(policy, ColumnType::Untyped);
+fn typed(rule: &Rule, declared: Option<DeclaredType>, values: &[&str]) -> (ColumnType, Vec<String>, String) {
+    let policy = Policy::new(rule, declared.map(Into::into).as_ref(), false);
+    let mut evidence = Evidence::new(policy.clone(), ColumnType::Untyped);
     values.iter().for_each(|text| evidence.observe(1, Value::Loose(text), true));
-    let (kind, reading, doubt) = evidence.verdict();
-    let kind = declared.unwrap_or(kind);
+    let evidence::Verdict { kind, reading, doubt, .. } = evidence.verdict(None, false);
+    let kind = policy.declared.unwrap_or(kind);
     let shown = values.iter().map(|text| {
-        let mut converter = Converter::new(kind, policy, reading);
+        let mut converter = Converter::new(kind, policy.clone(), reading);
         converter.push(Value::Loose(text)).map_or("unfit".to_owned(), |()| {
             let column = converter.column.finish(0);
             crate::read::shown(ColumnView::new(&column, kind, 1).unwrap(), kind, 0).unwrap_or_default()
@@ -43,7 +44,8 @@ fn numbers_are_exact() {
             ("1.234,5|1.500|-2,25", "decimal 1234.5|1500|-2.25"),
             ("1,234.5|1,500", "decimal 1234.5|1500"),
             ("1,500|2", "text 1,500|2 decimal_separator"),
-            ("1,500|2.25", "text 1,500|2.25 decimal_separator"),
+            ("1,500|2.25", "decimal 1500|2.25"),
+            ("2.155|7,5", "decimal 2155|7.5"),
             ("1,50|2.25", "text 1,50|2.25 decimal_separator"),
             ("1,500|n/a", "text 1,500|n/a"),
         ],
@@ -98,11 +100,11 @@ fn dates_are_read_in_any_clear_spelling() {
 #[test]
 fn a_declared_type_takes_only_what_it_can_hold() {
     let declared = |kind, values: &[&str]| typed(&Rule::default(), Some(kind), values).1.join("|");
-    assert_eq!(declared(ColumnType::Integer, &["007", "+5", "4.0", "4.6", "x", " "]), "7|5|4|unfit|unfit|");
-    assert_eq!(declared(ColumnType::Boolean, &["Y", "0", "2"]), "true|false|unfit");
-    assert_eq!(declared(ColumnType::Float, &["0.1", "NaN", "1e400", "1e-400"]), "0.1|NaN|unfit|unfit");
-    assert_eq!(declared(ColumnType::Json, &["[1]", "{", r#""\u0000""#]), "[1]|unfit|unfit");
-    assert_eq!(declared(ColumnType::Date, &["2026-10-01 10:00"]), "unfit");
+    assert_eq!(declared(DeclaredType::Integer, &["007", "+5", "4.0", "4.6", "x", " "]), "7|5|4|unfit|unfit|");
+    assert_eq!(declared(DeclaredType::Boolean, &["Y", "0", "2"]), "true|false|unfit");
+    assert_eq!(declared(DeclaredType::Float, &["0.1", "NaN", "1e400", "1e-400"]), "0.1|NaN|unfit|unfit");
+    assert_eq!(declared(DeclaredType::Json, &["[1]", "{", r#""\u0000""#]), "[1]|unfit|unfit");
+    assert_eq!(declared(DeclaredType::Date, &["2026-10-01 10:00"]), "unfit");
 }
 
 proptest! {

@@ -10,7 +10,7 @@ use zip::ZipArchive;
 use zip::result::ZipError;
 
 use super::Content;
-use super::codec::{Explained, RESEND, Watched};
+use super::codec::{Explained, RESEND, Watched, window_too_large};
 use crate::read::Halt;
 use crate::text::fault_of;
 
@@ -67,7 +67,9 @@ fn each_in_zip(content: Content<'_>, visit: Visit<'_>) -> Result<(), Halt> {
             (_, true) => Err(link().into()),
             _ => {
                 let bytes = archive.by_index(index).map_err(explain)?;
-                read(&mut Explained(bytes, |error| damaged(ArchiveKind::Zip, error)))
+                read(&mut Explained(bytes, |error| {
+                    window_too_large(&error).unwrap_or_else(|| damaged(ArchiveKind::Zip, error))
+                }))
             }
         })?;
     }
@@ -81,7 +83,7 @@ fn encrypted() -> Fault {
 fn link() -> Fault {
     Fault::bad_file(
         "the member is a link, not a file",
-        "pack the file itself, as `tar -h --hard-dereference` does",
+        "pack the file itself, as `tar -h --hard-dereference` does, and `zip` without `-y`",
     )
 }
 

@@ -6,12 +6,14 @@ use std::rc::Rc;
 
 use blobsluice_config::Codec;
 use blobsluice_model::{Fault, Result};
+use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode::ZSTD_error_frameParameter_windowTooLarge;
 
-/// `xz -9` needs 65 MiB.
+/// `xz -9` needs 65 MiB. The zstd library has a like limit of its own: a window of 128 MiB.
 const XZ_MEMORY: u64 = 200 << 20;
 pub const RESEND: &str = "ask for the file to be sent again";
 
-/// The content outranks the name, but a name that promises compression must be kept.
+/// The content outranks the name, but a name that promises compression must be kept. Parquet and Avro keep it
+/// inside, as `a.parquet.snappy` does.
 pub fn choose(named: Option<Codec>, start: &[u8]) -> Result<Option<Codec>> {
     let found = match start {
         [0x1f, 0x8b, ..] => Codec::Gzip,
@@ -22,6 +24,7 @@ pub fn choose(named: Option<Codec>, start: &[u8]) -> Result<Option<Codec>> {
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Codec::Zstd,
         [0x04, 0x22, 0x4d, 0x18, ..] => Codec::Lz4,
         [0xff, 6, 0, 0, b's', b'N', b'a', b'P', b'p', b'Y', ..] => Codec::Snappy,
+        [b'P', b'A', b'R', b'1', ..] | [b'O', b'b', b'j', 1, ..] => return Ok(None),
         _ => return named.map(|named| Err(misnamed(named, start))).transpose(),
     };
     Ok(Some(found))
@@ -66,6 +69,9 @@ pub fn decoder<'a>(codec: Codec, bytes: Box<dyn BufRead + 'a>) -> Result<impl Re
         Codec::Compress => return Err(unix_compress()),
     };
     Ok(Explained(inner, move |error: io::Error| {
+        if let Some(fault) = window_too_large(&error) {
+            return fault;
+        }
         let Seen { bytes, end } = seen.get();
         let cause = match end {
             true => format!("the {codec} stream ends early, at byte {bytes}"),
@@ -73,6 +79,23 @@ pub fn decoder<'a>(codec: Codec, bytes: Box<dyn BufRead + 'a>) -> Result<impl Re
         };
         Fault::bad_file(cause, RESEND)
     }))
+}
+
+/// For a stream that is sound, and would need more memory to unpack than one file may have.
+pub fn window_too_large(error: &io::Error) -> Option<Fault> {
+    let cause = error.get_ref()?;
+    if matches!(cause.downcast_ref(), Some(liblzma::stream::Error::MemLimit)) {
+        return Some(Fault::bad_file(
+            format!("the xz stream has a dictionary that needs more than {}", bytesize::ByteSize(XZ_MEMORY)),
+            "have it compressed with a dictionary of 192 MiB at most, as `xz -9` does",
+        ));
+    }
+    cause.downcast_ref::<zstd::Error>()?.is(ZSTD_error_frameParameter_windowTooLarge).then(|| {
+        Fault::bad_file(
+            "the zstd stream has a window of more than 128 MiB",
+            "have it compressed without `--long`, or with `--long=27` at most",
+        )
+    })
 }
 
 /// Turns a library's errors into faults. A fault from further down passes through.

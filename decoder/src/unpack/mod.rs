@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read};
 
-use blobsluice_config::{ArchiveKind, Compression, FileName, Format, Limits, Target};
+use blobsluice_config::{ArchiveKind, Compression, FileName, Format, Limits, Target, is_scratch};
 use blobsluice_model::file::member_path;
 use blobsluice_model::{Fault, Result};
 
@@ -159,8 +159,7 @@ impl<'a> Walk<'a> {
             let name = file.pipeline.file_name(&path);
             let target = file.pipeline.member_target(file.shard, &file.object.name, &member);
             let target = target.filter(|_| name.archive.is_none());
-            let is_sidecar = name.name.starts_with("._") || path.split('/').any(|part| part == "__MACOSX");
-            if is_sidecar || (target.is_none() && name.archive.is_none()) {
+            if is_scratch(&path) || (target.is_none() && name.archive.is_none()) {
                 return Ok(());
             }
             let read = open(&mut |bytes| {

@@ -77,8 +77,28 @@ fn what_cannot_be_unpacked_is_named() {
 }
 
 #[test]
+fn a_window_past_the_limit_is_not_called_damage() {
+    let mut zstd = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    zstd.window_log(28).unwrap();
+    zstd.write_all(b"n\n1\n").unwrap();
+    assert!(shown("a.csv.zst", zstd.finish().unwrap()).contains("`--long=27`"));
+
+    // The block's header names its dictionary, here of 256 MiB, and ends in its checksum.
+    let mut xz = compressed("xz", b"n\n1\n");
+    xz[16] = 32;
+    let mut checksum = flate2::Crc::new();
+    checksum.update(&xz[12..20]);
+    xz[20..24].copy_from_slice(&checksum.sum().to_le_bytes());
+    assert!(shown("a.csv.xz", xz).contains("`xz -9`"));
+}
+
+#[test]
 fn members_find_their_own_rules() {
-    let inner = zipped(&[("y.csv.gz", &compressed("gz", b"n\n2\n")), ("__MACOSX/y.csv", b"\0")]);
+    let inner = zipped(&[
+        ("y.csv.gz", &compressed("gz", b"n\n2\n")),
+        ("__MACOSX/y.csv", b"\0"),
+        ("_temporary/0/y.csv", b"n\n2\n"),
+    ]);
     let members: [(&str, &[u8]); 5] = [
         ("./d/x.csv", b"n\n1\n"),
         ("d/._x.csv", b"\0"),

@@ -2,12 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use blobsluice_model::table::{Table, TableName};
+use blobsluice_model::decimal::LARGEST_EXACT_FLOAT;
+use blobsluice_model::table::{Capacity, Table, TableName};
 use blobsluice_model::types::ColumnType;
 use blobsluice_model::{Fault, Result};
 
 use super::Link;
-use crate::sql::{Connection, Datum, Dialect, columns, quoted};
+use super::errors::blocked_change;
+use crate::sql::{Alteration, Connection, Datum, Dialect, added_by_user, columns, quoted};
 use crate::store::{TableRecord, locked};
 
 const TABLES: &str = "pg_class c join pg_namespace n on n.oid = c.relnamespace";
@@ -16,6 +18,18 @@ const NAMED: &str = "n.nspname = $1::name and c.relname = $2::name";
 pub struct PostgresDialect;
 
 impl Dialect for PostgresDialect {
+    fn capacity(&self) -> Capacity {
+        Capacity::PostgresPage
+    }
+
+    /// A cast of a number that is too large or too small would be an error.
+    fn beyond_float(&self, column: &str) -> String {
+        format!(
+            "case when {column} not between -{LARGEST_EXACT_FLOAT} and {LARGEST_EXACT_FLOAT} then true \
+             when abs({column}) < 1e-307 then {column} <> 0 else {column}::float8::text::numeric <> {column} end"
+        )
+    }
+
     fn place(&self, name: &TableName) -> String {
         format!("{}.{}", quoted(&name.schema), quoted(&name.name))
     }
@@ -117,48 +131,70 @@ pub async fn create_schema(link: &mut Link, schema: &str) -> Result<()> {
     Ok(())
 }
 
-pub async fn alter(link: &mut Link, from: Option<&Table>, to: &TableRecord) -> Result<()> {
-    let mut found: HashMap<_, _> = columns(link, to).await?.into_iter().flatten().collect();
-    let before: HashMap<_, _> = from.map(columns::all).into_iter().flatten().collect();
-    let rekeys = from.is_none_or(|from| columns::primary_key(from) != columns::primary_key(&to.table));
-    let mut changes: Vec<_> =
-        rekeys.then(|| format!("drop constraint {}", quoted(&to.mark))).into_iter().collect();
+pub async fn stored_columns(link: &mut Link, name: &TableName) -> Result<Vec<String>> {
+    let sql = format!(
+        "select a.attname from {TABLES} join pg_attribute a on a.attrelid = c.oid \
+         where {NAMED} and a.attnum > 0 and not a.attisdropped and a.attgenerated = '' order by a.attnum"
+    );
+    Ok(link.query(&sql, &named(name)).await?.into_iter().map(|mut row| row.text()).collect())
+}
+
+pub async fn alter(link: &mut Link, from: &Table, to: &TableRecord, alteration: Alteration) -> Result<()> {
+    let found = columns(link, to).await?.into_iter().flatten().collect();
+    let place = PostgresDialect.place(&to.table.name);
+    let steps = alter_steps(found, from, to, alteration)?.into_iter().filter(|step| !step.is_empty());
+    let statements: String = steps.map(|step| format!("alter table {place} {};", step.join(", "))).collect();
+    // Every reader queues behind a waiting ALTER, so it waits only briefly (rule 9).
+    let script = format!("set local lock_timeout = 500; {statements} set local lock_timeout = 3000");
+    let ran = link.client().await?.batch_execute(&script).await;
+    if let Some(fault) = ran.as_ref().err().and_then(|error| blocked_change(error, &to.table.name)) {
+        return Err(fault);
+    }
+    link.settle(ran).await.map_err(|fault| {
+        let cause = format!("table {} needs a change, and another transaction keeps using it", to.table.name);
+        if fault == locked() { Fault::passing(cause).with_remedy("end that transaction") } else { fault }
+    })
+}
+
+/// The clauses of each ALTER TABLE, in order. `found` has the type of each column that is there.
+fn alter_steps(
+    mut found: HashMap<String, String>,
+    from: &Table,
+    to: &TableRecord,
+    alteration: Alteration,
+) -> Result<[Vec<String>; 3]> {
+    let rebuilds = alteration == Alteration::Rebuild;
+    let before: HashMap<_, _> = columns::all(from).into_iter().collect();
+    let (mut changes, mut loosened, mut key) = (Vec::new(), Vec::new(), Vec::new());
+    if rebuilds || columns::primary_key(from) != columns::primary_key(&to.table) {
+        changes.push(format!("drop constraint {}", quoted(&to.mark)));
+        key.push(format!("add {}", columns::key_constraint(to)));
+    }
     for (name, kind) in columns::all(&to.table) {
         let (column, wanted) = (quoted(name), PostgresDialect.type_name(kind));
         match (found.remove(name), before.get(name)) {
             (None, _) => {
                 changes.push(format!("add column {}", columns::definition(&PostgresDialect, (name, kind))))
             }
-            (Some(_), None) if from.is_some() => {
-                let cause =
-                    format!("a file has the column {name}, which someone has added to {}", to.table.name);
-                return Err(Fault::needs_person(cause, "rename the column in the table"));
-            }
+            (Some(_), None) => return Err(added_by_user(name, &to.table)),
             (Some(now), _) if now == wanted => {}
-            (_, None | Some(ColumnType::Untyped)) => {
-                changes.push(format!("alter column {column} type {wanted} using null"))
+            (_, Some(was)) => {
+                let value = match was {
+                    _ if rebuilds => "null".to_owned(),
+                    ColumnType::Untyped => "null".to_owned(),
+                    // A direct cast to `numeric` keeps only 15 digits.
+                    ColumnType::Float => format!("{column}::text::{wanted}"),
+                    _ => format!("{column}::{wanted}"),
+                };
+                changes.push(format!("alter column {column} type {wanted} using {value}"));
             }
-            _ => changes.push(format!("alter column {column} type {wanted} using {column}::{wanted}")),
         }
         // A column that leaves the key would stay NOT NULL.
-        if from.is_none() && !name.starts_with("__") {
-            changes.push(format!("alter column {column} drop not null"));
+        if rebuilds && !name.starts_with("__") {
+            loosened.push(format!("alter column {column} drop not null"));
         }
     }
-    changes
-        .extend(found.keys().filter(|_| from.is_none()).map(|name| format!("drop column {}", quoted(name))));
-    let (loosened, changes): (Vec<_>, Vec<_>) =
-        changes.into_iter().partition(|change| change.ends_with(" drop not null"));
-    let key = Vec::from_iter(rekeys.then(|| format!("add {}", columns::key_constraint(to))));
-    let place = PostgresDialect.place(&to.table.name);
-    let steps = [changes, loosened, key].into_iter().filter(|step| !step.is_empty());
-    let statements: String = steps.map(|step| format!("alter table {place} {};", step.join(", "))).collect();
-    // Every reader queues behind a waiting ALTER, so it waits only briefly (rule 9).
-    link.run(&format!("set local lock_timeout = 500; {statements} set local lock_timeout = 3000"))
-        .await
-        .map_err(|fault| {
-            let cause =
-                format!("table {} needs a change, and another transaction keeps using it", to.table.name);
-            if fault == locked() { Fault::passing(cause).with_remedy("end that transaction") } else { fault }
-        })
+    let unneeded = found.keys().filter(|name| before.contains_key(name.as_str()));
+    changes.extend(unneeded.map(|name| format!("drop column {}", quoted(name))));
+    Ok([changes, loosened, key])
 }

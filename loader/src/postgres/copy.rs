@@ -38,13 +38,10 @@ pub fn encode(feeds: &[Feed<'_>], rows: &mut Range<usize>, out: &mut Vec<u8>) ->
                     let value = if kind.has_date() { value.wrapping_sub(EPOCH_DAYS * DAY) } else { value };
                     out.extend_from_slice(&(8 << 64 | u128::from(value.cast_unsigned())).to_be_bytes()[4..]);
                 }
-                (Cell::Bytes(text), ColumnType::Decimal) => {
-                    numeric(
-                        Decimal::parse(text)
-                            .ok_or_else(|| Fault::bug("a batch holds a malformed decimal"))?,
-                        out,
-                    );
-                }
+                (Cell::Bytes(text), ColumnType::Decimal) => match Decimal::parse(text) {
+                    Some(decimal) => numeric(decimal, out),
+                    None => not_finite(text, out)?,
+                },
                 (Cell::Bytes(bytes), kind) => {
                     let is_json = kind == ColumnType::Json;
                     out.extend_from_slice(&(bytes.len() as u32 + u32::from(is_json)).to_be_bytes());
@@ -56,6 +53,19 @@ pub fn encode(feeds: &[Feed<'_>], rows: &mut Range<usize>, out: &mut Vec<u8>) ->
             }
         }
     }
+    Ok(())
+}
+
+/// A decimal column that floats came to can hold these. They have no digits, and a sign of their own.
+#[cold]
+fn not_finite(text: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    let sign = match text {
+        b"NaN" => 0xc0,
+        b"Infinity" => 0xd0,
+        b"-Infinity" => 0xf0,
+        _ => return Err(Fault::bug("a batch holds a malformed decimal")),
+    };
+    out.extend_from_slice(&[0, 0, 0, 8, 0, 0, 0, 0, sign, 0, 0, 0]);
     Ok(())
 }
 

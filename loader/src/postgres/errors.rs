@@ -2,9 +2,26 @@
 
 use blobsluice_model::Fault;
 use blobsluice_model::fault::chain;
+use blobsluice_model::table::TableName;
+use tokio_postgres::error::{DbError, SqlState};
 
 use crate::sql::unreachable_destination;
 use crate::store::locked;
+
+fn quote(refusal: &DbError) -> String {
+    let detail = refusal.detail().map(|detail| format!(" ({})", &detail[..detail.floor_char_boundary(300)]));
+    format!("PostgreSQL says: {}{}", refusal.message(), detail.unwrap_or_default())
+}
+
+/// For an ALTER TABLE that a view, a generated column or the like stands in the way of.
+pub fn blocked_change(error: &tokio_postgres::Error, table: &TableName) -> Option<Fault> {
+    let blocking = [SqlState::FEATURE_NOT_SUPPORTED, SqlState::DEPENDENT_OBJECTS_STILL_EXIST];
+    let refusal = error.as_db_error().filter(|refusal| blocking.contains(refusal.code()))?;
+    Some(Fault::bad_file(
+        format!("table {table} needs a change that something blocks. {}", quote(refusal)),
+        "drop the view or other object that it names, load again, and then put it back",
+    ))
+}
 
 pub fn classify(error: tokio_postgres::Error) -> Fault {
     let Some(refusal) = error.as_db_error() else {
@@ -19,8 +36,7 @@ pub fn classify(error: tokio_postgres::Error) -> Fault {
             () => unreachable_destination(cause),
         };
     };
-    let detail = refusal.detail().map(|detail| format!(" ({})", &detail[..detail.floor_char_boundary(300)]));
-    let cause = format!("PostgreSQL says: {}{}", refusal.message(), detail.unwrap_or_default());
+    let cause = quote(refusal);
     match refusal.code().code().as_bytes() {
         b"55P03" => locked(),
         b"53100" => Fault::needs_person(cause, "free some of the server's disk"),
@@ -40,13 +56,11 @@ pub fn classify(error: tokio_postgres::Error) -> Fault {
             cause,
             "grant the user of `destination.url` CREATE on the database, and its tables",
         ),
-        b"0A000" | b"2BP01" => {
-            Fault::needs_person(cause, "drop the view or other object, sync, and make it again")
-        }
+        b"0A000" => Fault::needs_person(cause, "undo the change to the table that it speaks of"),
         b"42P01" | b"3F000" => Fault::passing(cause),
         [b'5', b'4', ..] => Fault::bad_file(
             cause,
-            "the rows are too wide or the key too long for PostgreSQL; split the file's columns",
+            "a value is too large for an index on the table, or a row for a page; drop that index, or shorten the value",
         ),
         [b'2', b'2' | b'3', ..] | [b'P', b'0', ..] => Fault::bad_file(
             cause,

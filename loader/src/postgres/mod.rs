@@ -28,7 +28,7 @@ use tokio_postgres::{Config, CopyInSink};
 
 use self::errors::classify;
 use crate::sql::columns::{self, Feed};
-use crate::sql::{Connection, Datum, Dialect, Engine, Row, unreachable_destination};
+use crate::sql::{Alteration, Connection, Datum, Dialect, Engine, Row, unreachable_destination};
 use crate::store::{Lock, TableRecord, locked};
 
 /// By this name a waiter knows the backends that it may end.
@@ -83,7 +83,8 @@ impl Engine for Postgres {
             let begin = format!(
                 "begin isolation level read committed; set local lock_timeout = {}; set local statement_timeout = 0; \
                  set local idle_in_transaction_session_timeout = {}; set local enable_seqscan = off; \
-                 set local jit = off; set local timezone = 'UTC'; set local datestyle = 'ISO'",
+                 set local jit = off; set local timezone = 'UTC'; set local datestyle = 'ISO'; \
+                 set local extra_float_digits = 1",
                 LOCK_TIMEOUT.as_millis(),
                 stall_timeout.as_millis().min(i32::MAX as u128),
             );
@@ -223,8 +224,12 @@ impl Connection for Link {
         catalogue::create_schema(self, schema).await
     }
 
-    async fn alter(&mut self, from: Option<&Table>, to: &TableRecord) -> Result<()> {
-        catalogue::alter(self, from, to).await
+    async fn stored_columns(&mut self, name: &TableName) -> Result<Vec<String>> {
+        catalogue::stored_columns(self, name).await
+    }
+
+    async fn alter(&mut self, from: &Table, to: &TableRecord, alteration: Alteration) -> Result<()> {
+        catalogue::alter(self, from, to, alteration).await
     }
 
     async fn insert(&mut self, place: &str, feeds: &[Feed<'_>], rows: usize) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use blobsluice_model::batch::{self, BATCH_BYTES, Batch};
 use blobsluice_model::file::member_path;
-use blobsluice_model::ledger::{LedgerEntry, Outcome};
+use blobsluice_model::ledger::{FileStatus, LedgerEntry, Outcome};
 use blobsluice_model::load::{
     Change, Group, NewRows, Part, Plan, PlannedFile, Rejects, TableQuery, Tally, Treatment,
 };
@@ -101,6 +101,10 @@ impl PipelineLoader {
             tables.push(match (session.find(&record).await?, &planned.treatment) {
                 (Found::Nothing | Found::Foreign, _) => return Ok(None),
                 (Found::Ours(_), Treatment::Rebuild(table)) => {
+                    // The commit asks again. Asking now spares reading all the files first.
+                    if !plan.force {
+                        refuse_if_users_would_lose_values(&mut *session, &record).await?;
+                    }
                     let mut rebuilt = TableRecord { table: (**table).clone(), ..record.clone() };
                     (rebuilt.table.name, rebuilt.table.revision) =
                         (record.table.name, record.table.revision + 1);
@@ -219,10 +223,13 @@ impl Load<'_> {
             let rebuilds = matches!(planned.treatment, Treatment::Rebuild(_));
             let mut keys_to_keep = 0;
             if rebuilds {
+                let stored = self.session.tables(&TableQuery::Ids(vec![planned.id.clone()])).await?.pop();
+                let stored = stored.ok_or_else(|| Fault::bug("a locked table has left the ledger"))?;
                 if !self.plan.force {
+                    refuse_if_users_would_lose_values(&mut *self.session, &stored).await?;
                     keys_to_keep = lasting_keys(&mut *self.session, &record.table).await?;
                 }
-                self.session.recast(record).await?;
+                self.session.recast(&stored.table, record).await?;
                 self.session.put_table(record).await?;
                 self.session
                     .note(Some(&record.table.name), &format!("rebuilt table {}", record.table.name))
@@ -230,6 +237,12 @@ impl Load<'_> {
             }
             if rebuilds || record.table.is_keyed() {
                 self.session.merge(&record.table).await?;
+            }
+            if record.table.is_keyed() && planned.treatment == Treatment::Update {
+                let files = reloaded(self.plan, &self.entries, &outcomes, &planned.id);
+                if !files.is_empty() {
+                    self.session.recount(&record.table, &files).await?;
+                }
             }
             if keys_to_keep > 0 && lasting_keys(&mut *self.session, &record.table).await? < keys_to_keep {
                 return Err(Fault::needs_person(
@@ -253,6 +266,35 @@ impl Load<'_> {
             _ => Err(older_settings()),
         }
     }
+}
+
+/// The values of `__file` whose rows this load writes to a table once more: for a resync, or from the same bytes.
+fn reloaded(plan: &Plan, entries: &[LedgerEntry], outcomes: &[Outcome], table: &str) -> Vec<String> {
+    let mut files = Vec::new();
+    for ((planned, entry), outcome) in plan.files.iter().zip(entries).zip(outcomes) {
+        if let Outcome::Loaded { contents, .. } = outcome
+            && (entry.status == FileStatus::Queued || entry.contents.hash == contents.hash)
+        {
+            let fed = entry.contents.fed.iter().filter(|fed| fed.table == table);
+            files.extend(fed.map(|fed| member_path(&planned.write.file.path, &fed.member)));
+        }
+    }
+    files
+}
+
+async fn refuse_if_users_would_lose_values(session: &mut dyn Session, record: &TableRecord) -> Result<()> {
+    let filled = session.filled_user_columns(record).await?;
+    if filled.is_empty() {
+        return Ok(());
+    }
+    Err(Fault::needs_person(
+        format!(
+            "rebuilding {} would lose the values in columns that no file has: {}",
+            record.table.name,
+            filled.join(", ")
+        ),
+        "copy the values elsewhere, and add `--force`, which keeps those columns and empties them",
+    ))
 }
 
 /// How many keys the stored table holds, if they outlive their files and its key is that of `table`.

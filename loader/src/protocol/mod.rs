@@ -16,7 +16,7 @@ use blobsluice_model::digest::digest;
 use blobsluice_model::file::FileId;
 use blobsluice_model::ledger::{FileStatus, LedgerEntry};
 use blobsluice_model::load::{
-    Changed, Claimed, FileQuery, Hold, Lease, Loader, Part, Plan, Reshaped, Seen, TableQuery, Tally,
+    Changed, Claimed, FileQuery, Hold, Lease, Loader, Part, Plan, REJECTS, Reshaped, Seen, TableQuery, Tally,
 };
 use blobsluice_model::report::Journal;
 use blobsluice_model::table::{Needs, Table};
@@ -203,6 +203,9 @@ impl Loader for PipelineLoader {
 
     async fn tally(&self, table: &str) -> Result<Vec<Tally>> {
         let Some(mut session) = self.reader().await? else { return Ok(Vec::new()) };
+        if table == REJECTS {
+            return session.count_rejects().await;
+        }
         let records = session.tables(&TableQuery::Ids(vec![table.to_owned()])).await?;
         match records.first() {
             Some(record) if session.lost(records.clone()).await?.is_empty() => {

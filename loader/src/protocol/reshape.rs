@@ -2,7 +2,7 @@
 
 use blobsluice_model::load::{Reshaped, TableQuery};
 use blobsluice_model::names::tagged;
-use blobsluice_model::table::{Needs, Table, TableName};
+use blobsluice_model::table::{Demand, Needs, Table, TableName};
 use blobsluice_model::types::ColumnType;
 use blobsluice_model::{Fault, Result};
 
@@ -52,7 +52,7 @@ impl PipelineLoader {
         let mut table =
             Table { revision: revision + 1, ..Table::new(needs.key.clone(), needs.layout.clone()) }
                 .grown(needs)?;
-        table.name = session.allowed_name(&table.name);
+        (table.name, table.capacity) = (session.allowed_name(&table.name), session.capacity());
         // Two transactions that make one schema, or take one name, fail in the catalogue.
         session.lock(&[("names".to_owned(), Lock::Exclusive)]).await?;
         if revision == 0 && session.count_new_table().await? > MOST_TABLES {
@@ -95,18 +95,34 @@ async fn grow(session: &mut dyn Session, record: TableRecord, needs: &Needs) -> 
         return Ok(Reshaped { table, warnings: Vec::new() });
     }
     table.revision += 1;
+    let mut declared = table.feeding(needs);
+    declared.retain(|(_, field)| field.demand == Demand::Exactly);
+    for (position, (was, now)) in before.columns.iter().zip(&mut table.columns).enumerate() {
+        let becomes_float = now.kind == ColumnType::Float && was.kind != now.kind && was.kind.is_number();
+        if becomes_float
+            && declared.iter().all(|(at, _)| *at != position)
+            && session.is_beyond_float(before, position).await?
+        {
+            now.become_decimal();
+        }
+    }
     let (mut changes, mut warnings) = (Vec::new(), Vec::new());
     for (position, column) in table.columns.iter().enumerate() {
         let (name, now) = (&column.name, column.kind);
         match before.columns.get(position).map(|column| column.kind) {
             None => changes.push(format!("added {name} ({now})")),
+            Some(was) if was == now && *column != before.columns[position] => {
+                changes.push(format!("{name} stays {now}, and takes floats too"))
+            }
             Some(was) if was == now => {}
             Some(was) => {
                 changes.push(format!("{name} went from {was} to {now}"));
                 let consequence = match now {
                     _ if was == ColumnType::Untyped => continue,
                     ColumnType::Text => "its earlier values were cast, and `resync` restores their spelling",
-                    ColumnType::Float => "its earlier values were rounded to the nearest binary float",
+                    ColumnType::Float if declared.iter().any(|(at, _)| *at == position) => {
+                        "as declared, its earlier values were rounded to the nearest binary float"
+                    }
                     _ => continue,
                 };
                 warnings

@@ -7,7 +7,7 @@ use blobsluice_model::file::{FileId, FileVersion};
 use blobsluice_model::ledger::{FileStatus, LedgerEntry};
 use blobsluice_model::load::{FileQuery, Group, Reject, TableQuery, Tally};
 use blobsluice_model::report::{Happening, Journal, RejectReport};
-use blobsluice_model::table::TableName;
+use blobsluice_model::table::{Capacity, Table, TableName};
 use blobsluice_model::{Fault, Result};
 use chrono::{DateTime, SecondsFormat, Utc};
 
@@ -63,11 +63,11 @@ fn in_order_of(files: &[&FileId], rows: Vec<Row>) -> Result<Vec<LedgerEntry>> {
     Ok(files.iter().map(|file| found.get(&file.key()).cloned().unwrap_or_default()).collect())
 }
 
-fn table_record(mut row: Row) -> Result<TableRecord> {
+fn table_record(mut row: Row, capacity: Capacity) -> Result<TableRecord> {
     Ok(TableRecord {
         pipeline: row.text(),
         mark: row.text(),
-        table: serde_json::from_str(&row.text()).map_err(unreadable)?,
+        table: Table { capacity, ..serde_json::from_str(&row.text()).map_err(unreadable)? },
     })
 }
 
@@ -277,7 +277,8 @@ impl Ledger for SqlSession {
             sql += &format!(" and id {}", self.dialect.among(2));
             parameters.push(ids.iter().cloned().collect());
         }
-        self.connection.query(&sql, &parameters).await?.into_iter().map(table_record).collect()
+        let rows = self.connection.query(&sql, &parameters).await?;
+        rows.into_iter().map(|row| table_record(row, self.dialect.capacity())).collect()
     }
 
     async fn count_new_table(&mut self) -> Result<u64> {
@@ -297,7 +298,7 @@ impl Ledger for SqlSession {
             .query(&sql, &[self.dialect.place(name).into()])
             .await?
             .pop()
-            .map(table_record)
+            .map(|row| table_record(row, self.dialect.capacity()))
             .transpose()
     }
 
@@ -329,6 +330,14 @@ impl Ledger for SqlSession {
             self.ledger("holdings")
         );
         self.connection.query(&sql, &[self.own(), table.into()]).await.map(super::tables::tallies)
+    }
+
+    async fn count_rejects(&mut self) -> Result<Vec<Tally>> {
+        let sql = format!(
+            "select key, version, count(*) from {} where pipeline = $1 group by key, version",
+            self.ledger("rejects")
+        );
+        self.connection.query(&sql, &[self.own()]).await.map(super::tables::tallies)
     }
 
     async fn remove_rejects(&mut self, rows: &[Rows]) -> Result<()> {

@@ -8,7 +8,7 @@ mod tables;
 use std::collections::HashSet;
 
 use async_trait::async_trait;
-use blobsluice_model::table::{Table, TableName};
+use blobsluice_model::table::{Capacity, Table, TableName};
 use blobsluice_model::types::ColumnType;
 use blobsluice_model::{Fault, Result};
 
@@ -39,14 +39,31 @@ pub trait Connection: Send {
     async fn marks(&mut self) -> Result<HashSet<(String, String)>>;
     /// The names and types of the table's columns, if it bears the mark. They hold until the transaction ends.
     async fn columns(&mut self, record: &TableRecord) -> Result<Option<Vec<(String, String)>>>;
+    /// The names of the columns that the database does not compute.
+    async fn stored_columns(&mut self, name: &TableName) -> Result<Vec<String>>;
     async fn create_schema(&mut self, schema: &str) -> Result<()>;
-    /// Gives a table the columns and key of `to`. With `from`, it casts the rows and keeps columns that others
-    /// have added; without, the table is empty.
-    async fn alter(&mut self, from: Option<&Table>, to: &TableRecord) -> Result<()>;
+    /// Gives a table the columns and key of `to`, in place of those of `from`. Columns that users added stay.
+    async fn alter(&mut self, from: &Table, to: &TableRecord, alteration: Alteration) -> Result<()>;
     async fn insert(&mut self, place: &str, feeds: &[Feed<'_>], rows: usize) -> Result<()>;
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Alteration {
+    /// The table only gains columns and wider types, and its rows are cast.
+    Grow,
+    /// The table is empty, and may lose columns or get any type and key.
+    Rebuild,
+}
+
+pub fn added_by_user(column: &str, table: &Table) -> Fault {
+    let cause = format!("a file has the column {column}, which someone has added to {}", table.name);
+    Fault::bad_file(cause, "rename the column in the table")
+}
+
 pub trait Dialect: Sync {
+    fn capacity(&self) -> Capacity;
+    /// A test that a float column would change the value of this integer or decimal column, which is quoted.
+    fn beyond_float(&self, column: &str) -> String;
     /// The table as a statement names it.
     fn place(&self, name: &TableName) -> String;
     fn is_reserved(&self, schema: &str) -> bool;

@@ -138,6 +138,13 @@ pub fn mismatches(place: &str, table: &Table) -> String {
     tally(table, "s", &format!("{} left join {place} t on {join} where {test}", winners(table)))
 }
 
+/// How many of the staged keys each file holds in the table.
+pub fn tally_of_staged_keys(place: &str, table: &Table) -> String {
+    let key = columns::primary_key(table);
+    let staged = format!("(select distinct {} from {}) s", key.join(", "), stage_of(table));
+    tally(table, "t", &format!("{staged} join {place} t on {}", pairs(key, "=", " and ")))
+}
+
 pub fn tally(table: &Table, alias: &str, from: &str) -> String {
     match table.layout.version {
         true => format!("select {alias}.__file, {alias}.__version, count(*) from {from} group by 1, 2"),

@@ -1,15 +1,17 @@
 //! The tables that hold the files' rows.
 
+use std::collections::HashMap;
+
 use async_trait::async_trait;
 use blobsluice_model::Result;
 use blobsluice_model::batch::{self, Batch};
 use blobsluice_model::load::{NewRows, Tally};
 use blobsluice_model::names::shortened;
-use blobsluice_model::table::{Table, TableName};
+use blobsluice_model::table::{Capacity, Table, TableName};
 
 use super::columns::{self, Common, STAGING};
 use super::rows::{self, stage_of};
-use super::{LEDGER_SCHEMA, Row, SqlSession};
+use super::{Alteration, Datum, LEDGER_SCHEMA, Row, SqlSession, quoted};
 use crate::store::{Destination, Found, Rows, TableRecord};
 
 pub fn tallies(rows: Vec<Row>) -> Vec<Tally> {
@@ -18,7 +20,22 @@ pub fn tallies(rows: Vec<Row>) -> Vec<Tally> {
         .collect()
 }
 
+/// Those of the holdings that count more rows than `found` does, each with the number found.
+fn overcounted(holdings: Vec<Tally>, found: &[Tally]) -> Vec<(Tally, u64)> {
+    let found: HashMap<_, _> = found.iter().map(|it| ((&*it.file, &*it.row_version), it.rows)).collect();
+    let compared = holdings.into_iter().map(|held| {
+        let rows = found.get(&(&*held.file, &*held.row_version)).copied().unwrap_or(0);
+        (held, rows)
+    });
+    compared.filter(|(held, rows)| held.rows > *rows).collect()
+}
+
 impl SqlSession {
+    async fn has_row(&mut self, table: &Table, test: &str) -> Result<bool> {
+        let sql = format!("select '' from {} where {test} limit 1", self.dialect.place(&table.name));
+        Ok(!self.connection.query(&sql, &[]).await?.is_empty())
+    }
+
     async fn clear_holdings(&mut self, table: &Table) -> Result<()> {
         let sql = format!("delete from {} where pipeline = $1 and id = $2", self.ledger("holdings"));
         self.execute(&sql, &[self.own(), table.key.id().into()]).await
@@ -33,6 +50,10 @@ impl Destination for SqlSession {
         let schema =
             if is_reserved { shortened(&format!("files_{}", name.schema)) } else { name.schema.clone() };
         TableName { schema, name: name.name.clone() }
+    }
+
+    fn capacity(&self) -> Capacity {
+        self.dialect.capacity()
     }
 
     async fn lost(&mut self, mut records: Vec<TableRecord>) -> Result<Vec<TableRecord>> {
@@ -53,7 +74,7 @@ impl Destination for SqlSession {
                 Found::Nothing
             });
         };
-        let found: std::collections::HashMap<_, _> = found.into_iter().collect();
+        let found: HashMap<_, _> = found.into_iter().collect();
         let change = columns::all(&record.table).into_iter().find_map(|(name, kind)| match found.get(name) {
             None => Some(format!("column {name} is gone")),
             Some(now) if now.eq_ignore_ascii_case(self.dialect.type_name(kind)) => None,
@@ -72,8 +93,25 @@ impl Destination for SqlSession {
             .await
     }
 
+    async fn is_beyond_float(&mut self, table: &Table, position: usize) -> Result<bool> {
+        self.has_row(table, &self.dialect.beyond_float(&quoted(&table.columns[position].name))).await
+    }
+
+    async fn filled_user_columns(&mut self, record: &TableRecord) -> Result<Vec<String>> {
+        let (table, mut filled) = (&record.table, Vec::new());
+        let ours = columns::all(table);
+        for name in self.connection.stored_columns(&table.name).await? {
+            if ours.iter().all(|(own, _)| *own != name)
+                && self.has_row(table, &format!("{} is not null", quoted(&name))).await?
+            {
+                filled.push(name);
+            }
+        }
+        Ok(filled)
+    }
+
     async fn grow_table(&mut self, from: &Table, to: &TableRecord) -> Result<()> {
-        self.connection.alter(Some(from), to).await
+        self.connection.alter(from, to, Alteration::Grow).await
     }
 
     async fn remove_rows(&mut self, table: &Table, rows: &[Rows]) -> Result<()> {
@@ -125,9 +163,34 @@ impl Destination for SqlSession {
         Ok(())
     }
 
-    async fn recast(&mut self, to: &TableRecord) -> Result<()> {
+    async fn recount(&mut self, table: &Table, files: &[String]) -> Result<()> {
+        let (place, ledger) = (self.dialect.place(&table.name), self.ledger("holdings"));
+        let (id, files) = (Datum::from(table.key.id()), Datum::from_iter(files.iter().cloned()));
+        let sql = format!(
+            "select file, version, rows from {ledger} where pipeline = $1 and id = $2 and file {}",
+            self.dialect.among(3)
+        );
+        let holdings = tallies(self.connection.query(&sql, &[self.own(), id.clone(), files.clone()]).await?);
+        // No index leads to a file's rows, so the table is read only if the staged keys leave some unexplained.
+        let staged = tallies(self.connection.query(&rows::tally_of_staged_keys(&place, table), &[]).await?);
+        if overcounted(holdings.clone(), &staged).is_empty() {
+            return Ok(());
+        }
+        let sql = rows::tally(table, "t", &format!("{place} t where __file {}", self.dialect.among(1)));
+        let found = tallies(self.connection.query(&sql, &[files]).await?);
+        let sql = format!(
+            "update {ledger} set rows = $5 where pipeline = $1 and id = $2 and file = $3 and version = $4"
+        );
+        for (held, rows) in overcounted(holdings, &found) {
+            let parameters = [self.own(), id.clone(), held.file.into(), held.row_version.into(), rows.into()];
+            self.execute(&sql, &parameters).await?;
+        }
+        Ok(())
+    }
+
+    async fn recast(&mut self, from: &Table, to: &TableRecord) -> Result<()> {
         self.clear(&to.table).await?;
-        self.connection.alter(None, to).await
+        self.connection.alter(from, to, Alteration::Rebuild).await
     }
 
     async fn mismatches(&mut self, table: &Table) -> Result<Vec<Tally>> {

@@ -2,11 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use blobsluice_model::table::{Table, TableName};
+use blobsluice_model::decimal::LARGEST_EXACT_FLOAT;
+use blobsluice_model::table::{Capacity, Table, TableName};
 use blobsluice_model::types::ColumnType;
 use rusqlite::{Connection, Result};
 
-use crate::sql::{Datum, Dialect, columns, quoted};
+use super::definitions;
+use crate::sql::{Alteration, Datum, Dialect, columns, quoted};
 use crate::store::TableRecord;
 
 const DRAFT: &str = "_blobsluice__draft";
@@ -18,6 +20,15 @@ fn plain(name: &TableName) -> String {
 }
 
 impl Dialect for SqliteDialect {
+    fn capacity(&self) -> Capacity {
+        Capacity::Unbounded
+    }
+
+    /// A decimal that no float prints as is stored as text, which sorts after every number.
+    fn beyond_float(&self, column: &str) -> String {
+        format!("{column} not between -{LARGEST_EXACT_FLOAT} and {LARGEST_EXACT_FLOAT}")
+    }
+
     fn place(&self, name: &TableName) -> String {
         quoted(&plain(name))
     }
@@ -91,31 +102,61 @@ pub fn columns(connection: &Connection, record: &TableRecord) -> Result<Option<V
     statement.query_map([name], |row| row.try_into())?.collect::<Result<_>>().map(Some)
 }
 
+pub fn stored_columns(connection: &Connection, name: &TableName) -> Result<Vec<String>> {
+    let mut statement = connection.prepare_cached("select name from pragma_table_info(?)")?;
+    statement.query_map([plain(name)], |row| row.get(0))?.collect()
+}
+
+pub struct UserColumn {
+    pub name: String,
+    /// As its user wrote it, with the name.
+    definition: String,
+    is_generated: bool,
+}
+
+/// The columns that are there beside those of `table`.
+pub fn user_columns(connection: &Connection, table: &Table) -> Result<Vec<UserColumn>> {
+    let (name, ours) = (plain(&table.name), columns::all(table));
+    let made_by = "select sql from sqlite_schema where type = 'table' and name = ?";
+    let statement: String = connection.query_row(made_by, [&name], |row| row.get(0))?;
+    let mut listing =
+        connection.prepare_cached("select name, hidden > 1 from pragma_table_xinfo(?) order by cid")?;
+    let found: Vec<(String, bool)> =
+        listing.query_map([&name], |row| row.try_into())?.collect::<Result<_>>()?;
+    let defined = found.into_iter().zip(definitions::split(&statement));
+    let added = defined.filter(|((name, _), _)| ours.iter().all(|(own, _)| own != name));
+    Ok(added
+        .map(|((name, is_generated), text)| UserColumn { name, definition: text.to_owned(), is_generated })
+        .collect())
+}
+
 /// SQLite can add a column, but for any other change the table is made anew.
-pub fn alter(connection: &Connection, from: Option<&Table>, to: &TableRecord) -> Result<()> {
-    let place = SqliteDialect.place(&to.table.name);
-    let before: HashMap<_, _> = from.map(columns::all).into_iter().flatten().collect();
+pub fn alter(
+    connection: &Connection,
+    from: &Table,
+    to: &TableRecord,
+    user_columns: &[UserColumn],
+    alteration: Alteration,
+) -> Result<()> {
+    let (place, grows) = (SqliteDialect.place(&to.table.name), alteration == Alteration::Grow);
+    let before: HashMap<_, _> = columns::all(from).into_iter().collect();
     let (kept, added): (Vec<_>, Vec<_>) =
         columns::all(&to.table).into_iter().partition(|(name, _)| before.contains_key(name));
-    let keeps_key = from.is_some_and(|from| columns::primary_key(from) == columns::primary_key(&to.table));
-    if keeps_key && kept.iter().all(|(name, kind)| before[name] == *kind) {
+    let keeps_key = columns::primary_key(from) == columns::primary_key(&to.table);
+    if grows && keeps_key && kept.iter().all(|(name, kind)| before[name] == *kind) {
         let add = |column| {
             format!("alter table {place} add column {};", columns::definition(&SqliteDialect, column))
         };
         return connection.execute_batch(&added.into_iter().map(add).collect::<String>());
     }
-    let found = columns(connection, to)?.into_iter().flatten();
-    let foreign: Vec<_> =
-        found.filter(|(name, _)| from.is_some() && !before.contains_key(name.as_str())).collect();
-    let more: String = foreign.iter().map(|(name, kind)| format!(", {} {kind}", quoted(name))).collect();
+    let more: String = user_columns.iter().map(|column| format!(",{}", column.definition)).collect();
     let definitions = columns::definitions(&SqliteDialect, columns::all(&to.table));
     let mut script = format!("create table {DRAFT} ({definitions}{more}, {});", columns::key_constraint(to));
-    if from.is_some() {
-        let names = columns::names(
-            kept.iter().map(|(name, _)| *name).chain(foreign.iter().map(|(name, _)| name.as_str())),
-        );
+    if grows {
+        let copied = user_columns.iter().filter(|column| !column.is_generated).map(|column| &*column.name);
+        let names = columns::names(kept.iter().map(|(name, _)| *name).chain(copied.clone()));
         let casts = kept.iter().map(|(name, kind)| cast(&quoted(name), before[name], *kind));
-        let values: Vec<_> = casts.chain(foreign.iter().map(|(name, _)| quoted(name))).collect();
+        let values: Vec<_> = casts.chain(copied.map(quoted)).collect();
         script += &format!("insert into {DRAFT} ({names}) select {} from {place};", values.join(", "));
     }
     script += &format!("drop table {place}; alter table {DRAFT} rename to {place};");

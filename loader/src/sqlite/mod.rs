@@ -1,6 +1,7 @@
 //! SQLite: one writer at a time, beside any number of readers.
 
 mod catalogue;
+mod definitions;
 mod values;
 
 use std::collections::HashSet;
@@ -18,7 +19,7 @@ use tokio::task::block_in_place;
 
 use self::catalogue::SqliteDialect;
 use crate::sql::columns::{self, Feed};
-use crate::sql::{Connection, Datum, Dialect, Engine, Row};
+use crate::sql::{Alteration, Connection, Datum, Dialect, Engine, Row, added_by_user};
 use crate::store::{Lock, TableRecord, locked};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(3);
@@ -181,8 +182,19 @@ impl Connection for Link {
         Ok(())
     }
 
-    async fn alter(&mut self, from: Option<&Table>, to: &TableRecord) -> Result<()> {
-        self.with(|connection| catalogue::alter(connection, from, to))
+    async fn stored_columns(&mut self, name: &TableName) -> Result<Vec<String>> {
+        self.with(|connection| catalogue::stored_columns(connection, name))
+    }
+
+    async fn alter(&mut self, from: &Table, to: &TableRecord, alteration: Alteration) -> Result<()> {
+        let added = self.with(|connection| catalogue::user_columns(connection, from))?;
+        let wanted = columns::all(&to.table);
+        if let Some(it) =
+            added.iter().find(|it| wanted.iter().any(|(name, _)| it.name.eq_ignore_ascii_case(name)))
+        {
+            return Err(added_by_user(&it.name, &to.table));
+        }
+        self.with(|connection| catalogue::alter(connection, from, to, &added, alteration))
     }
 
     async fn insert(&mut self, place: &str, feeds: &[Feed<'_>], rows: usize) -> Result<()> {

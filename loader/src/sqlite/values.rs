@@ -1,6 +1,6 @@
 //! Our types in SQLite's four.
 
-use blobsluice_model::decimal::Decimal;
+use blobsluice_model::decimal::as_float;
 use blobsluice_model::moment::spell;
 use blobsluice_model::types::ColumnType;
 use rusqlite::types::ValueRef;
@@ -34,20 +34,8 @@ fn number(bytes: &[u8]) -> Option<ValueRef<'static>> {
     if let Ok(integer) = text.parse() {
         return Some(ValueRef::Integer(integer));
     }
-    let (real, decimal) = (text.parse::<f64>().ok()?, Decimal::parse(bytes)?);
-    let is_short = decimal.whole.len() + decimal.fraction.len() <= 15 && decimal.exponent.abs() < 280;
-    let is_exact =
-        is_short || significant(decimal) == significant(Decimal::parse(format!("{real:e}").as_bytes())?);
-    is_exact.then_some(ValueRef::Real(real))
-}
-
-/// The digits between the outer zeros, and where the point stands among them.
-fn significant(decimal: Decimal<'_>) -> (Vec<u8>, i64) {
-    let leading = decimal.digits().take_while(|digit| *digit == 0).count();
-    let mut digits: Vec<_> = decimal.digits().skip(leading).collect();
-    while digits.pop_if(|digit| *digit == 0).is_some() {}
-    let point = if digits.is_empty() { 0 } else { decimal.point() - leading as i64 };
-    (digits, point)
+    let infinity = text.ends_with("Infinity").then(|| text.parse().ok()).flatten();
+    as_float(bytes).or(infinity).map(ValueRef::Real)
 }
 
 #[cfg(test)]

@@ -32,6 +32,7 @@ impl Spelling {
             "modified_since" => Self::Time,
             _ if key.ends_with("_timeout") => Self::Duration,
             _ if key.ends_with("_size") => Self::Size,
+            "skip_rows" => Self::Pattern,
             _ if key.ends_with("pattern") || key.ends_with("patterns") => Self::Pattern,
             _ => Self::Any,
         }

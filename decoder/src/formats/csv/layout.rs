@@ -3,18 +3,19 @@
 use blobsluice_config::{Format, Rule};
 
 use super::split::{Dialect, Splitter};
-use crate::formats::grid::{SAMPLE_ROWS, Shape, titles};
+use crate::formats::header::{SAMPLE_ROWS, Shape, margin, titles};
+use crate::typing::looks_typed;
 
-const CANDIDATES: [&str; 4] = [";", "\t", "|", ","];
+pub const CANDIDATES: [&str; 4] = [";", "\t", "|", ","];
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Layout {
     /// Empty for a file of one column.
     pub delimiter: String,
     /// Rows above the header, not counting empty ones.
     pub titles: usize,
-    /// In a file of one column, a delimiter that splits every row but the header.
-    pub overlooked: Option<&'static str>,
+    /// Empty columns to the left of the table.
+    pub margin: usize,
     /// Another delimiter that splits the header and every row alike.
     pub rival: Option<&'static str>,
 }
@@ -38,45 +39,64 @@ pub fn find(sample: &str, whole: bool, rule: &Rule, quoting: &Dialect, known: Op
         return attempt(delimiter).layout;
     }
     let usual = attempt(if rule.format == Format::Tsv { "\t" } else { "," });
-    if usual.splits_header && usual.split_rows > 0 && usual.layout.titles == 0 {
-        let header = sample.lines().next().unwrap_or_default();
-        let rival = CANDIDATES
-            .into_iter()
-            .filter(|it| *it != "," && *it != usual.layout.delimiter && header.contains(it));
-        let rival = rival.map(|it| (it, attempt(it))).find(|(_, it)| it.splits_header && it.unlike_rows == 0);
-        return Layout { rival: rival.map(|(delimiter, _)| delimiter), ..usual.layout };
+    if usual.width > 1 && usual.split_rows > 0 && usual.layout.titles == 0 {
+        let first_line = sample.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
+        let others = CANDIDATES.into_iter().filter(|it| *it != usual.layout.delimiter);
+        // A comma in a title says nothing of the table beneath it.
+        let others = others.filter(|it| usual.unlike_rows > 0 || (*it != "," && first_line.contains(it)));
+        let is_rival = |(delimiter, it): &(&str, Attempt)| {
+            let has_table = if it.layout.titles == 0 { *delimiter != "," } else { it.has_typed_rows };
+            it.width > 1 && it.unlike_rows == 0 && has_table
+        };
+        return match others.map(|it| (it, attempt(it))).find(is_rival) {
+            Some((_, rival)) if rival.layout.titles > 0 => rival.layout,
+            Some((delimiter, rival)) => choose(sample, usual, delimiter, rival),
+            None => usual.layout,
+        };
     }
     let others = CANDIDATES.map(attempt);
-    let fitting = [&usual].into_iter().chain(&others).filter(|attempt| attempt.splits_header);
+    let fitting = [&usual].into_iter().chain(&others).filter(|attempt| attempt.width > 1);
     // The header is the first row that any delimiter splits along with the rows beneath it.
     let best = fitting.min_by_key(|attempt| {
         let is_usual = attempt.layout.delimiter == usual.layout.delimiter;
-        (attempt.rows > 0 && attempt.split_rows == 0, attempt.layout.titles, !is_usual, attempt.unlike_rows)
+        let is_regular = attempt.has_typed_rows && attempt.unlike_rows == 0;
+        let splits_no_row = attempt.rows > 0 && attempt.split_rows == 0;
+        (splits_no_row, !is_regular, attempt.layout.titles, !is_usual, attempt.unlike_rows)
     });
     match best {
         Some(best) => best.layout.clone(),
         None if !rule.header && usual.split_rows > 0 => usual.layout,
-        None => {
-            let has_text =
-                shapes(sample, whole, quoting.clone()).iter().skip(1).any(|row| row.starts_with_name);
-            // Numbers with decimal commas look just like two columns under a title.
-            let is_open = has_text || rule.decimal_separator.is_none() && rule.skip_top.is_none();
-            let splits_rows = |it: &Attempt| is_open && it.rows > 1 && it.split_rows == it.rows;
-            let overlooked = CANDIDATES.into_iter().zip(&others).find(|(_, attempt)| splits_rows(attempt));
-            Layout {
-                delimiter: String::new(),
-                titles: 0,
-                overlooked: overlooked.map(|(delimiter, _)| delimiter),
-                rival: None,
-            }
-        }
+        None => Layout::default(),
+    }
+}
+
+/// Between the format's own delimiter and another that splits the header and every row alike. Commas turn up inside
+/// cells far more often than the other marks do.
+fn choose(sample: &str, usual: Attempt, delimiter: &'static str, rival: Attempt) -> Layout {
+    let mut lines = sample.lines().filter(|line| !line.trim().is_empty()).take(SAMPLE_ROWS);
+    let header = lines.next().unwrap_or_default();
+    let is_quoted_by_commas = header.contains(",\"") || header.contains("\",");
+    if usual.layout.delimiter != "," || is_quoted_by_commas {
+        return Layout { rival: Some(delimiter).filter(|_| !is_quoted_by_commas), ..usual.layout };
+    }
+    let mut cells = lines.flat_map(|line| line.split(delimiter));
+    let has_only_decimal_commas =
+        cells.all(|cell| !cell.contains(',') || looks_typed(cell.trim_matches('"')));
+    if usual.unlike_rows > 0 || (has_only_decimal_commas && header.contains(", ")) {
+        rival.layout
+    } else if has_only_decimal_commas || rival.width >= usual.width {
+        Layout { rival: Some(","), ..rival.layout }
+    } else {
+        Layout { rival: Some(delimiter), ..usual.layout }
     }
 }
 
 /// How the first rows look under one delimiter.
 struct Attempt {
     layout: Layout,
-    splits_header: bool,
+    /// The header's.
+    width: usize,
+    has_typed_rows: bool,
     /// Beneath the header: all rows, those in several cells, and those of another width than the header.
     rows: usize,
     split_rows: usize,
@@ -86,11 +106,13 @@ struct Attempt {
 impl Attempt {
     fn new(shapes: Vec<Shape>, delimiter: &str, rule: &Rule) -> Self {
         let titles = titles(&shapes, rule);
-        let (width, rows) =
-            shapes[titles..].split_first().map_or((0, &[][..]), |(header, rows)| (header.width, rows));
+        let (header, rows) = shapes[titles..].split_first().unzip();
+        let (width, rows) = (header.map_or(0, |header| header.width), rows.unwrap_or_default());
+        let margin = margin(&shapes[titles..]);
         Self {
-            layout: Layout { delimiter: delimiter.to_owned(), titles, overlooked: None, rival: None },
-            splits_header: width > 1,
+            layout: Layout { delimiter: delimiter.to_owned(), titles, margin, rival: None },
+            width,
+            has_typed_rows: header.is_some_and(|header| header.heads_typed(rows)),
             rows: rows.len(),
             split_rows: rows.iter().filter(|row| row.width > 1).count(),
             unlike_rows: rows.iter().filter(|row| row.width != width).count(),
@@ -99,7 +121,7 @@ impl Attempt {
 }
 
 fn shapes(mut sample: &str, whole: bool, dialect: Dialect) -> Vec<Shape> {
-    let mut splitter = Splitter::new(dialect, None);
+    let mut splitter = Splitter::new(dialect, Default::default());
     let (mut shapes, mut after_gap) = (Vec::new(), false);
     while shapes.len() < SAMPLE_ROWS
         && !sample.is_empty()

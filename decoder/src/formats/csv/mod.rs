@@ -2,6 +2,7 @@
 
 mod layout;
 mod marks;
+mod one_column;
 mod records;
 mod run;
 mod split;
@@ -11,6 +12,8 @@ use std::collections::VecDeque;
 use blobsluice_config::{Rule, Symbol};
 use blobsluice_model::Fault;
 
+use self::layout::Layout;
+use self::one_column::OneColumn;
 pub use self::records::Records;
 use self::records::{Record, unclosed_quote};
 use self::run::Run;
@@ -18,8 +21,8 @@ use self::split::Flaw;
 pub use self::split::{Dialect, Splitter};
 use super::Reader;
 use super::grid::Grid;
+use super::nulls::Nulls;
 use crate::read::{Halt, NUL, Sink};
-use crate::text::Text;
 use crate::unpack::Content;
 
 /// The text in which the header and the first rows are looked for. A longer first row doubles it.
@@ -30,18 +33,19 @@ pub struct Delimited;
 impl Reader for Delimited {
     fn read(&self, content: Content<'_>, sink: &mut Sink) -> Result<(), Halt> {
         let rule = sink.rule();
-        let mut records = Records::new(Text::new(content.stream(), rule.encoding()), sink.record_limit());
-        let (mut splitter, titles) = start(&mut records, rule, sink)?;
-        let Some(grid) = head(&mut records, &mut splitter, titles, sink)? else { return Ok(()) };
-        let mut rows = Rows { grid, splitter };
+        let mut records = Records::new(sink.text(content, rule.encoding()), sink.record_limit());
+        let (splitter, layout) = start(&mut records, rule, sink)?;
+        let Some(mut rows) = head(&mut records, splitter, &layout, sink)? else { return Ok(()) };
         let mut bottom: VecDeque<(Record<'static>, String)> = VecDeque::new();
-        let mut run =
-            Run::new(&rows.splitter.dialect, rule.null_value.as_deref()).filter(|_| rule.skip_bottom == 0);
+        let mut run = Run::new(&rows.splitter.dialect, Nulls::of(rule))
+            .filter(|_| rule.skip_bottom == 0 && rows.grid.is_plain());
         // The rows of a run that the sink would not take as a whole.
         let mut singly = 0usize;
         loop {
-            if let Some(run) = run.as_mut().filter(|_| singly == 0 && sink.takes_runs()) {
-                singly = records.pass_runs(run, rows.grid.fields(), sink)?;
+            if let Some(run) =
+                run.as_mut().filter(|_| singly == 0 && rows.one_column.is_none() && sink.takes_runs())
+            {
+                singly = records.pass_runs(run, rows.grid.cells(), sink)?;
             }
             singly = singly.saturating_sub(1);
             let Some(record) = next_filled(&mut records, &mut rows.splitter)? else { return Ok(()) };
@@ -65,8 +69,12 @@ impl Reader for Delimited {
     }
 }
 
-/// Passes the lines that `skip_top` or `sep=` take, and gives the splitter and the number of title rows.
-fn start(records: &mut Records<'_>, rule: &Rule, sink: &mut Sink) -> Result<(Splitter, usize), Halt> {
+/// Passes the lines that `skip_top` or `sep=` take, and finds how the rest is laid out.
+fn start<'r>(
+    records: &mut Records<'_>,
+    rule: &'r Rule,
+    sink: &mut Sink,
+) -> Result<(Splitter<'r>, Layout), Halt> {
     let symbol = |symbol: Option<&Symbol>| symbol.map(Symbol::as_str).unwrap_or_default().to_owned();
     let by_lines = Dialect { line_end: symbol(rule.line_separator.as_ref()), ..Dialect::default() };
     let quoting = Dialect {
@@ -74,7 +82,7 @@ fn start(records: &mut Records<'_>, rule: &Rule, sink: &mut Sink) -> Result<(Spl
         escape: symbol(rule.escape.as_ref().filter(|escape| **escape != rule.quote)),
         ..by_lines.clone()
     };
-    let mut lines = Splitter::new(by_lines, None);
+    let mut lines = Splitter::new(by_lines, Nulls::default());
     let (first, whole) = records.window.peek(SAMPLE_BYTES);
     let announced = lines.split(first, whole).ok().and_then(|line| layout::announced(&first[..line.length]));
     for _ in 0..rule.skip_top.unwrap_or(0).max(announced.is_some().into()) {
@@ -92,14 +100,6 @@ fn start(records: &mut Records<'_>, rule: &Rule, sink: &mut Sink) -> Result<(Spl
     let (sample, whole) = records.window.peek(length);
     let known = rule.delimiter.as_ref().map(Symbol::as_str).or(announced.as_deref());
     let layout = layout::find(sample, whole, rule, &quoting, known);
-    if let Some(delimiter) = layout.overlooked {
-        sink.warn_once("one column", || {
-            format!(
-                "the file is read as one column, though {delimiter:?} splits its rows; if it has several, \
-                 set `delimiter` and `skip_top`, and if it has numbers with a decimal comma, `decimal_separator`"
-            )
-        });
-    }
     if let Some(rival) = layout.rival {
         sink.warn_once("rival", || {
             format!(
@@ -114,28 +114,30 @@ fn start(records: &mut Records<'_>, rule: &Rule, sink: &mut Sink) -> Result<(Spl
         delimiter => format!("{delimiter:?}"),
     });
     sink.split_by_commas = layout.delimiter == ",";
-    Ok((
-        Splitter::new(Dialect { delimiter: layout.delimiter, ..quoting }, rule.null_value.clone()),
-        layout.titles,
-    ))
+    let dialect = Dialect { delimiter: layout.delimiter.clone(), ..quoting };
+    Ok((Splitter::new(dialect, Nulls::of(rule)), layout))
 }
 
 /// Reads as far as the header. `None` if the file ends first.
-fn head(
+fn head<'r>(
     records: &mut Records<'_>,
-    splitter: &mut Splitter,
-    titles: usize,
-    sink: &mut Sink,
-) -> Result<Option<Grid>, Halt> {
+    mut splitter: Splitter<'r>,
+    layout: &Layout,
+    sink: &mut Sink<'r>,
+) -> Result<Option<Rows<'r>>, Halt> {
     let rule = sink.rule();
     if !rule.header {
-        return Ok(Some(Grid::headerless(rule)));
+        let first_line = records.window.peek(SAMPLE_BYTES).0.lines().next().unwrap_or_default();
+        let is_split = !layout.delimiter.is_empty()
+            && (rule.delimiter.is_none() || first_line.contains(&layout.delimiter));
+        let one_column = OneColumn::new(first_line, rule).filter(|_| !is_split);
+        return Ok(Some(Rows { grid: Grid::headerless(rule), splitter, one_column }));
     }
     let mut seen = 0;
-    while let Some(record) = next_filled(records, splitter)? {
+    while let Some(record) = next_filled(records, &mut splitter)? {
         let is_blank = !record.oversize && splitter.cells(record.raw).all(|cell| cell.trim().is_empty());
         seen += usize::from(!is_blank);
-        if seen <= titles {
+        if seen <= layout.titles {
             continue;
         }
         if let Some(reason) = flaw(record, sink) {
@@ -144,8 +146,10 @@ fn head(
                 .at_line(record.line)
                 .into());
         }
-        sink.skipped_titles(titles, record.line);
-        return Grid::under(splitter.cells(record.raw), rule, sink).map(Some);
+        sink.skipped_titles(layout.titles, record.line);
+        let grid = Grid::under(splitter.cells(record.raw), record.line, layout.margin, sink)?;
+        let one_column = OneColumn::new(record.raw, rule).filter(|_| splitter.cells(record.raw).len() == 1);
+        return Ok(Some(Rows { grid, splitter, one_column }));
     }
     Ok(None)
 }
@@ -181,16 +185,24 @@ fn flaw(record: Record<'_>, sink: &Sink) -> Option<String> {
     })
 }
 
-struct Rows {
+struct Rows<'r> {
     grid: Grid,
-    splitter: Splitter,
+    splitter: Splitter<'r>,
+    /// Until it has given its warning.
+    one_column: Option<OneColumn<'r>>,
 }
 
-impl Rows {
+impl Rows<'_> {
     #[inline]
     fn take(&mut self, record: Record<'_>, sink: &mut Sink) -> Result<(), Halt> {
         if let Some(reason) = flaw(record, sink) {
             return sink.reject(record.line, &reason, record.raw);
+        }
+        if let Some(warning) = self.one_column.as_ref().and_then(|it| it.warning(record.line, record.raw))
+            && !sink.skips(self.splitter.values(record.raw))
+        {
+            sink.warn_once("one column", || warning);
+            self.one_column = None;
         }
         let filled =
             self.splitter.cells(record.raw).rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);

@@ -7,16 +7,17 @@ use fearless_simd::{Level, Simd, dispatch};
 
 use super::Dialect;
 use super::marks::{BLOCK, marks};
+use crate::formats::nulls::Nulls;
 use crate::typing::{Converter, Value};
 
 /// A run's text and its cells' places stay in the processor's nearest cache.
 const RUN_BYTES: usize = 16 << 10;
 
-pub struct Run {
+pub struct Run<'r> {
     /// NUL if not in use.
     delimiter: u8,
     quote: u8,
-    null: String,
+    nulls: Nulls<'r>,
     /// Where each cell starts, and then where the next row does.
     starts: Vec<u16>,
     width: usize,
@@ -24,22 +25,21 @@ pub struct Run {
     unescaped: String,
 }
 
-impl Run {
+impl<'r> Run<'r> {
     /// `None` for a dialect with escapes, line ends of its own, or symbols of several bytes.
-    pub fn new(dialect: &Dialect, null: Option<&str>) -> Option<Self> {
+    pub fn new(dialect: &Dialect, nulls: Nulls<'r>) -> Option<Self> {
         let byte = |symbol: &str| match symbol.as_bytes() {
             [] => Some(0),
             [b'\r' | b'\n'] => None,
             [only] => Some(*only),
             _ => None,
         };
-        let (delimiter, quote, null) =
-            (byte(&dialect.delimiter)?, byte(&dialect.quote)?, null.unwrap_or_default().to_owned());
+        let (delimiter, quote) = (byte(&dialect.delimiter)?, byte(&dialect.quote)?);
         let is_simple = dialect.escape.is_empty() && dialect.line_end.is_empty() && delimiter != quote;
         is_simple.then_some(Self {
             delimiter,
             quote,
-            null,
+            nulls,
             starts: Vec::new(),
             width: 0,
             rows: 0,
@@ -133,7 +133,7 @@ impl Run {
             if is_quoted {
                 cell = cell.get(1..cell.len() - 1)?;
             }
-            if cell == self.null {
+            if self.nulls.has(cell) {
                 converter.column.push_null();
                 continue;
             }

@@ -5,6 +5,7 @@ use blobsluice_model::table::MAX_COLUMNS;
 use fearless_simd::{Level, Simd, dispatch};
 
 use super::marks::{BLOCK, marks};
+use crate::formats::nulls::Nulls;
 use crate::typing::Value;
 
 /// No decision looks further ahead than two symbols.
@@ -54,13 +55,13 @@ pub struct Unfinished {
     pub stand_in: String,
 }
 
-pub struct Splitter {
+pub struct Splitter<'r> {
     pub dialect: Dialect,
     /// The bytes at which something may happen. Unused ones are NUL.
     marks: [u8; 6],
     /// The delimiter, if it is one byte that starts no other symbol.
     lone_delimiter: Option<u8>,
-    null: Option<String>,
+    nulls: Nulls<'r>,
     spans: Vec<Span>,
     unescaped: String,
 }
@@ -75,9 +76,9 @@ struct Cell {
     escaped: bool,
 }
 
-impl Splitter {
-    /// A cell that is just `null` keeps its escape characters.
-    pub fn new(dialect: Dialect, null: Option<String>) -> Self {
+impl<'r> Splitter<'r> {
+    /// A cell that is one of `nulls` keeps its escape characters.
+    pub fn new(dialect: Dialect, nulls: Nulls<'r>) -> Self {
         let first = |symbol: &str| symbol.bytes().next().unwrap_or(0);
         let ends = if dialect.line_end.is_empty() { *b"\n\r" } else { [first(&dialect.line_end), 0] };
         let marks =
@@ -85,7 +86,7 @@ impl Splitter {
         let lone_delimiter =
             (dialect.delimiter.len() == 1 && !marks[1..].contains(&marks[0])).then_some(marks[0]);
         let (spans, unescaped) = Default::default();
-        Self { dialect, marks, lone_delimiter, null, spans, unescaped }
+        Self { dialect, marks, lone_delimiter, nulls, spans, unescaped }
     }
 
     /// The cells of the record last split, which `record` must start with. Past a table's most columns, one
@@ -103,13 +104,8 @@ impl Splitter {
     /// The cells, with NULL in its place. An escaped spelling of it is text.
     #[inline]
     pub fn values<'a>(&'a self, record: &'a str) -> impl ExactSizeIterator<Item = Value<'a>> + Clone {
-        let null = self.null.as_deref().unwrap_or_default();
         let cells = self.cells(record).zip(&self.spans);
-        cells.map(
-            move |(cell, span)| {
-                if cell == null && !span.unescaped { Value::Null } else { Value::Loose(cell) }
-            },
-        )
+        cells.map(|(cell, span)| if span.unescaped { Value::Loose(cell) } else { self.nulls.value(cell) })
     }
 
     /// With `last`, the end of the text is the end of the file.
@@ -218,7 +214,7 @@ impl Splitter {
             }
             (start, end) = (start + self.dialect.quote.len(), closed_at);
         }
-        let unescaped = cell.escaped && self.null.as_deref() != Some(&text[start..end]);
+        let unescaped = cell.escaped && !self.nulls.has(&text[start..end]);
         if unescaped {
             (start, end) = self.unescape(&text[start..end], cell.quoted);
         }

@@ -4,6 +4,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::testing::{Bench, check, seeded};
+use crate::text::Text;
 
 #[test]
 fn every_dialect_key_is_obeyed() {
@@ -41,7 +42,7 @@ fn the_delimiter_and_the_header_are_found() {
             ("{}", "\u{feff}\u{feff}a;b\rx;1,5\r", "a:text b:decimal / 2: x|1.5"),
             ("{}", "sep=|\r\na,x|b\r\n1|2\r\n", "a_x:integer b:integer / 3: 1|2"),
             ("{}", "a;b, EUR\n1;2\n", "a:integer b__eur:integer / 2: 1|2"),
-            ("{}", "a,b;c\n1,2;3\n", "a:integer b_c:text / 2: 1|2;3"),
+            ("{}", "a,b;c\n1,2;3\n", "a_b:decimal c:integer / 2: 1.2|3"),
             ("{}", "Prices\nby day\n\na;b\nx;1,5\ny;2,5\n", "a:text b:decimal / 5: x|1.5 / 6: y|2.5"),
             ("{}", ",Prices,\n,,\na,b,\n1,2,\n", "a:integer b:integer / 4: 1|2"),
             ("{}", ",a\nr1,5\n", "column_1:text a:integer / 2: r1|5"),
@@ -103,7 +104,7 @@ fn what_could_be_misread_gets_a_warning_that_names_the_key() {
         ("{}", "Sales\n2025,2026\n120,35\n", "`skip_top`"),
         ("{}", "Report,\n2025,2026\n1,2\n", "`skip_top`"),
         ("{}", "Order,,Price\nid,name,net\n1,x,2\n", "`skip_top`"),
-        ("{}", "name;price, EUR\nx;1,50\ny;2,50\n", "`delimiter`"),
+        ("{}", "name;price,EUR\nx;1,50\ny;2,50\n", "`delimiter`"),
         ("{}", "price;count\n1.234,50;1.500\n", "`1.500` in column count"),
         ("{}", "d\n12.27.2026\n", "`date_order`"),
         ("{columns: {zpi: text}}", "zip\n1\n", "declares zpi"),
@@ -117,12 +118,13 @@ fn what_could_be_misread_gets_a_warning_that_names_the_key() {
 }
 
 #[test]
-fn a_number_that_a_float_column_rounds_gets_a_warning() {
+fn a_number_that_a_float_would_round_makes_the_column_decimal() {
     let mut bench = Bench::rule("{}");
     bench.load("a.csv", "n\n1\n").unwrap();
     bench.tables[0].columns[0].kind = blobsluice_model::types::ColumnType::Float;
-    assert_eq!(bench.load("a.csv", "n\n0.1000000000000000000\n9007199254740992\n").unwrap().warnings, "");
-    assert!(bench.load("a.csv", "n\n9007199254740993\n").unwrap().warnings.contains("lost digits"));
+    let held = bench.show("a.csv", "n\n0.1000000000000000000\n9007199254740992\n");
+    assert_eq!(held, "n:float / 2: 0.1 / 3: 9.007199254740992e+15");
+    assert_eq!(bench.show("a.csv", "n\n9007199254740993\n"), "n:decimal / 2: 9007199254740993");
 }
 
 #[test]
@@ -168,7 +170,7 @@ fn split_all(
 ) -> Vec<(u64, Vec<String>, Option<Flaw>)> {
     let bytes = BufReader::with_capacity(chunk, Cursor::new(content));
     let mut records = Records::new(Text::new(Box::new(bytes), encoding_rs::UTF_8), longest);
-    let mut splitter = Splitter::new(dialect.clone(), None);
+    let mut splitter = Splitter::new(dialect.clone(), Nulls::default());
     let mut found = Vec::new();
     while let Some(record) = records.next(&mut splitter, |_, _| true).unwrap() {
         let cells = splitter.cells(record.raw).take(if record.oversize { 0 } else { usize::MAX });

@@ -2,9 +2,10 @@
 
 use std::fmt::Display;
 
+use blobsluice_config::Format;
 use blobsluice_model::{Fault, Result};
 
-use crate::read::RAW_BYTES;
+use crate::read::{RAW_BYTES, read_as};
 use crate::text::Window;
 
 pub struct Framer<'a> {
@@ -24,7 +25,10 @@ pub struct Framed<'a> {
 pub fn malformed(cause: impl Display) -> Fault {
     Fault::bad_file(
         format!("this is not JSON: {cause}"),
-        "mend the file; with one record on each line, `format: jsonl` loads the good ones",
+        format!(
+            "mend the file; if it has one record on each line, load the good ones by {}",
+            read_as(Format::Jsonl)
+        ),
     )
 }
 

@@ -6,6 +6,7 @@ mod frame;
 use std::borrow::Cow;
 use std::fmt;
 
+use blobsluice_config::Format;
 use blobsluice_model::Fault;
 use blobsluice_model::types::ColumnType;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
@@ -16,9 +17,10 @@ use self::frame::Framer;
 use super::Reader;
 use super::csv::{Dialect, Records, Splitter};
 use super::json_text::check_valid_json;
+use super::nulls::Nulls;
 use super::row::{Keys, Row};
-use crate::read::{Halt, NUL, Sink};
-use crate::text::{Text, Window};
+use crate::read::{Halt, NUL, Sink, read_as};
+use crate::text::Window;
 use crate::typing::Value;
 use crate::unpack::Content;
 
@@ -26,20 +28,17 @@ pub struct JsonLines;
 
 impl Reader for JsonLines {
     fn read(&self, content: Content<'_>, sink: &mut Sink) -> Result<(), Halt> {
-        let mut lines =
-            Records::new(Text::new(content.stream(), sink.rule().encoding()), sink.record_limit());
-        let (mut splitter, mut objects) = (Splitter::new(Dialect::default(), None), Objects::default());
+        let mut lines = Records::new(sink.text(content, sink.rule().encoding()), sink.record_limit());
+        let (mut splitter, mut objects) =
+            (Splitter::new(Dialect::default(), Nulls::default()), Objects::default());
         lines.window.peek(1);
         sink.found("encoding", || lines.window.encoding().to_owned());
         while let Some(line) =
             lines.next(&mut splitter, |line, _| line.oversize || !line.raw.trim().is_empty())?
         {
             if let Err(error) = objects.take(line.raw, line.oversize, line.line, sink)? {
-                sink.reject(
-                    line.line,
-                    &format!("the line is not JSON: {}", without_place(&error)),
-                    line.raw,
-                )?;
+                let cause = not_finite(line.raw, &error).unwrap_or_else(|| without_place(&error));
+                sink.reject(line.line, &format!("the line is not JSON: {cause}"), line.raw)?;
             }
         }
         Ok(())
@@ -54,7 +53,7 @@ impl Reader for Json {
         let pointer = sink.rule().records.as_deref().unwrap_or_default();
         let steps: Vec<_> =
             pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
-        let mut window = Window::new(Text::new(content.stream(), sink.rule().encoding()));
+        let mut window = Window::new(sink.text(content, sink.rule().encoding()));
         window.peek(1);
         sink.found("encoding", || window.encoding().to_owned());
         let mut document = Document {
@@ -114,9 +113,13 @@ impl Document<'_> {
         self.count += 1;
         let value = self.framer.value()?;
         self.objects.take(value.text, value.oversize, self.count, sink)?.map_err(|error| {
-            frame::malformed(without_place(&error))
-                .at_line(value.line + error.line().saturating_sub(1) as u64)
-                .into()
+            let fault = match not_finite(value.text, &error) {
+                Some(cause) => {
+                    frame::malformed(cause).with_remedy("have it written as `null`, or as a string")
+                }
+                None => frame::malformed(without_place(&error)),
+            };
+            fault.at_line(value.line + error.line().saturating_sub(1) as u64).into()
         })
     }
 }
@@ -179,13 +182,25 @@ impl Objects {
 /// What would make a parser refuse a record that is only a bad row.
 fn flaw(text: &str, oversize: bool, sink: &Sink) -> Option<String> {
     if oversize {
-        return Some(format!("{}; if it holds the records, point `records` at them", sink.oversize()));
+        let needs = if sink.rule().format == Format::Json {
+            String::new()
+        } else {
+            format!(" under {}", read_as(Format::Json))
+        };
+        return Some(format!("{}; if it holds the records, point `records` at them{needs}", sink.oversize()));
     }
     let first = memchr::memchr2(0, b'\\', text.as_bytes())?;
     if text[first..].contains('\0') {
         return Some(NUL.to_owned());
     }
     text[first..].contains(r"\u").then(|| check_valid_json(text, usize::MAX).err())?
+}
+
+/// The cause, if the parser stopped at a word that Python writes for a number, and JSON lacks.
+fn not_finite(text: &str, error: &serde_json::Error) -> Option<String> {
+    let rest = text.lines().nth(error.line().checked_sub(1)?)?.get(error.column().checked_sub(1)?..)?;
+    let word = ["NaN", "Infinity"].into_iter().find(|word| rest.starts_with(word))?;
+    Some(format!("JSON has no `{word}`"))
 }
 
 fn without_place(error: &serde_json::Error) -> String {

@@ -35,6 +35,8 @@ fn a_document_gives_its_records() {
             ),
             (json, "[{\"a\":1},\n{\"a\":\n01}]", "failed: line 3: this is not JSON"),
             (json, "[{\"a\":1},\n{\"a\":2}", "failed: line 2: this is not JSON: the file ends early"),
+            (json, "[{\"a\":\nNaN}]", "failed: line 2: this is not JSON: JSON has no `NaN`"),
+            (json, "[{\"a\":-Infinity}]", "failed: line 1: this is not JSON: JSON has no `Infinity`"),
             (json, "[{\"a\":1},]", "failed: line 1: this is not JSON"),
         ],
     );

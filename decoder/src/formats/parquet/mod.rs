@@ -9,6 +9,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{TimestampMicrosecondType, TimestampNanosecondType};
 use arrow_schema::Schema;
+use blobsluice_config::Format;
 use blobsluice_model::Fault;
 use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
@@ -21,8 +22,8 @@ use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use self::column::Column;
-use super::Reader;
 use super::row::Row;
+use super::{Reader, not_in_format, spark};
 use crate::input::{Cursor, Input};
 use crate::read::{Halt, Sink};
 use crate::unpack::Content;
@@ -37,6 +38,12 @@ impl Reader for Parquet {
     fn read(&self, content: Content<'_>, sink: &mut Sink) -> Result<(), Halt> {
         if content.start.is_empty() {
             return Ok(());
+        } else if content.start.starts_with(b"PARE") {
+            return Err(
+                Fault::bad_file("the Parquet file is encrypted", "have it sent without encryption").into()
+            );
+        } else if content.start.len() >= 4 && !content.start.starts_with(b"PAR1") {
+            return Err(not_in_format(Format::Parquet).into());
         }
         let file = Ranged(content.seekable()?);
         // Without Arrow's own hints, each Parquet type has just one Arrow type.
@@ -60,13 +67,22 @@ impl Reader for Parquet {
             false => ArrowReaderMetadata::try_new(stored.metadata().clone(), plain.with_schema(wanted))
                 .map_err(damaged)?,
         };
-        let (mut row, mut count) = (Row::default(), 0);
+        let metadata = footer.file_metadata().key_value_metadata().map_or(&[][..], Vec::as_slice);
+        let has_old_calendar = spark::has_old_calendar(|key| {
+            metadata
+                .iter()
+                .find(|it| it.key == key)
+                .map(|it| it.value.as_deref().unwrap_or_default().as_bytes())
+        });
+        let needs_single_rows = has_old_calendar || !sink.rule().null_values.is_empty();
+        let (mut row, mut count) = (Row::new(has_old_calendar), 0);
         for batch in batches(&file, &chosen, ProjectionMask::all())? {
             let batch = batch.map_err(damaged)?;
             let end = count + batch.num_rows() as u64;
             for number in 0..batch.num_rows() {
                 // The file's first row readies the sink for runs.
                 if (number == 0 || count == 1)
+                    && !needs_single_rows
                     && sink.takes_runs()
                     && batch.get_array_memory_size() < sink.record_limit()
                 {
@@ -164,7 +180,7 @@ fn warn_of_int96_nanoseconds(
 fn damaged(error: impl Display) -> Fault {
     Fault::bad_file(
         format!("this is no whole Parquet file: {error}"),
-        "ask for it to be sent again, or check `format`",
+        "ask for it to be sent again; if it was still being written, set `settle`",
     )
 }
 

@@ -88,6 +88,47 @@ fn int96_reaches_past_the_year_2262_and_warns_of_cut_digits() {
 }
 
 #[test]
+fn a_suffix_that_names_the_inner_compression_is_no_fault() {
+    for name in ["a.parquet.snappy", "a.parquet.gzip"] {
+        assert_eq!(
+            Bench::rule("{format: parquet}").show(name, written(Int32Array::from(vec![1]))),
+            "v:integer / 1: 1"
+        );
+    }
+}
+
+#[test]
+fn the_rule_reads_bytes_and_strings_as_it_declares() {
+    let shown =
+        |keys: &str, content| Bench::rule(&format!("{{format: parquet, {keys}}}")).show("a.parquet", content);
+    let bytes = || written(BinaryArray::from_vec(vec!["\"né\"".as_bytes(), b"\xff"]));
+    assert_eq!(shown("columns: {v: text}", bytes()), r#"v:text / 1: "né" / 2! {"v":"\\xff"}"#);
+    assert_eq!(shown("columns: {v: json}", bytes()), r#"v:json / 1: "né" / 2! {"v":"\\xff"}"#);
+    let strings = written(StringArray::from(vec!["1", "2", "N/A"]));
+    assert_eq!(shown("null_values: [N/A], columns: {v: integer}", strings), "v:integer / 1: 1 / 2: 2 / 3: ∅");
+    let times = written(TimestampMicrosecondArray::from(vec![0]));
+    let zoned = shown("timezone: Asia/Tokyo, columns: {v: timestamptz}", times);
+    assert_eq!(zoned, "v:timestamptz / 1: 1969-12-31 15:00:00+00");
+}
+
+#[test]
+fn sparks_old_calendar_is_warned_of_where_it_matters() {
+    let warnings = |key: &str, days: Vec<i32>| {
+        let batch =
+            RecordBatch::try_from_iter([("v", Arc::new(Date32Array::from(days)) as ArrayRef)]).unwrap();
+        let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+        writer
+            .append_key_value_metadata(parquet::file::metadata::KeyValue::new(key.to_owned(), String::new()));
+        writer.write(&batch).unwrap();
+        Bench::rule("{format: parquet}").load("a.parquet", writer.into_inner().unwrap()).unwrap().warnings
+    };
+    let mark = "org.apache.spark.legacyDateTime";
+    assert!(warnings(mark, vec![0, 1, -354_280]).starts_with("line 3: `1000-01-06` in column v"));
+    assert_eq!(warnings(mark, vec![0, -100_000]), "");
+    assert_eq!(warnings("other", vec![-354_280]), "");
+}
+
+#[test]
 fn a_damaged_file_fails_and_never_panics() {
     let whole = written(StringArray::from(vec!["a", "b"]));
     for at in 1..whole.len() {

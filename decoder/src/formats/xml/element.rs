@@ -1,21 +1,26 @@
 //! One element of a record, and the columns or JSON that it becomes.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use blobsluice_model::Fault;
 use indexmap::IndexMap;
 use quick_xml::XmlVersion;
 use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesStart, Event};
+use quick_xml::name::{NamespaceResolver, QName, ResolveResult};
 
 use super::events::malformed;
+use crate::formats::nulls::Nulls;
 use crate::formats::row::{Keys, Row, write_array, write_object};
 use crate::read::{Halt, Sink};
 use crate::typing::Value;
 
 const OWN_TEXT: &str = "_text";
+const SCHEMA_INSTANCE: &str = "http://www.w3.org/2001/XMLSchema-instance";
 
 #[derive(Default)]
 pub struct Element {
-    /// With its prefix. An attribute's starts with `@`.
+    /// Its namespace and its name, as `key_of` gives them. An attribute's starts with `@`.
     key: String,
     text: String,
     is_nil: bool,
@@ -24,15 +29,20 @@ pub struct Element {
 }
 
 impl Element {
-    pub fn new(start: &BytesStart<'_>) -> Result<Self, Fault> {
-        let mut element = Self { key: start.name().as_ref().to_owned(), ..Self::default() };
+    pub fn new(start: &BytesStart<'_>, namespaces: &NamespaceResolver) -> Result<Self, Fault> {
+        let key = key_of(start.name(), &namespaces.resolve_element(start.name()).0);
+        let mut element = Self { key, ..Self::default() };
         for attribute in start.attributes() {
             let attribute = attribute.map_err(malformed)?;
             let text = attribute.normalized_value(XmlVersion::Implicit1_0).map_err(malformed)?.into_owned();
-            match attribute.key.as_ref() {
-                "xsi:nil" => element.is_nil = text == "true" || text == "1",
-                _ if attribute.key.as_namespace_binding().is_some() => {}
-                name => element.parts.push(Self { key: format!("@{name}"), text, ..Self::default() }),
+            let (namespace, name) = namespaces.resolve_attribute(attribute.key);
+            let is_of_schemas =
+                matches!(namespace, ResolveResult::Bound(it) if it.into_inner() == SCHEMA_INSTANCE);
+            if attribute.key.as_ref() == "xsi:nil" || (is_of_schemas && name.as_ref() == "nil") {
+                element.is_nil = text == "true" || text == "1";
+            } else if attribute.key.as_namespace_binding().is_none() {
+                let key = format!("@{}", key_of(attribute.key, &namespace));
+                element.parts.push(Self { key, text, ..Self::default() });
             }
         }
         Ok(element)
@@ -71,10 +81,20 @@ impl Element {
 
     /// Gives `row` a value for each attribute and each kind of child.
     pub fn fill(&self, row: &mut Row, keys: &mut Keys, record: u64, sink: &mut Sink) -> Result<(), Halt> {
-        let null = sink.rule().null_value.as_deref().unwrap_or_default();
-        let value = |text| if text == null { Value::Null } else { Value::Loose(text) };
+        let nulls = Nulls::of(sink.rule());
+        let value = |text| nulls.value(text);
         for (key, group) in self.grouped(|part| &part.key) {
-            let field = keys.field(key, group[0].name(), record, sink)?;
+            let (known, name) = (keys.len(), group[0].name());
+            let field = keys.field(key, name, record, sink)?;
+            if field == known && (0..known).any(|other| sink.name_of(other) == name) {
+                sink.warn_once("namesakes", || {
+                    format!(
+                        "record {record}: two attributes or elements of different kinds or namespaces are called \
+                         {name}. They get columns in the order in which each file first shows them, so compare \
+                         those columns between files"
+                    )
+                });
+            }
             match group[..] {
                 [only] if only.is_nil && only.parts.is_empty() => row.push(field, Value::Null),
                 [only] if only.parts.is_empty() => row.push(field, value(&only.text)),
@@ -112,6 +132,18 @@ impl Element {
         let mut groups = self.grouped(Self::name);
         text.iter().for_each(|text| groups.entry(OWN_TEXT).or_default().push(text));
         write_object(out, groups, |out, group| write_group(&group, out));
+    }
+}
+
+/// A prefix is only a file's own word for a namespace, so the key has the namespace instead. It has a digest of it,
+/// since every element of a record keeps a key.
+fn key_of(name: QName<'_>, namespace: &ResolveResult<'_>) -> String {
+    match namespace {
+        ResolveResult::Bound(namespace) => {
+            let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(namespace.into_inner());
+            format!("{hash:x}:{}", name.local_name().as_ref())
+        }
+        ResolveResult::Unbound | ResolveResult::Unknown(_) => name.as_ref().to_owned(),
     }
 }
 

@@ -5,21 +5,27 @@ use std::io::{self, BufRead, Read};
 
 use blobsluice_model::{Fault, Result};
 use quick_xml::events::Event;
+use quick_xml::name::NamespaceResolver;
 
 use crate::read::Sink;
-use crate::text::{Text, Window};
+use crate::text::Window;
 use crate::unpack::Content;
 
 /// The parser keeps the name of each open element, inside a record or not.
-const DEEPEST: usize = 100_000;
+const DEEPEST: usize = 65_000;
+/// Those in force at once. Each name is looked up among them one by one.
+const MOST_NAMESPACES: usize = 4096;
 
 pub struct Events<'a> {
-    parser: quick_xml::Reader<Feed<'a>>,
+    parser: quick_xml::NsReader<Feed<'a>>,
     depth: usize,
 }
 
 pub fn malformed(cause: impl Display) -> Fault {
-    Fault::bad_file(format!("this is not well-formed XML: {cause}"), "mend the file, or check `format`")
+    Fault::bad_file(
+        format!("this is not well-formed XML: {cause}"),
+        "mend the file, or have it sent under its true extension",
+    )
 }
 
 impl<'a> Events<'a> {
@@ -29,11 +35,12 @@ impl<'a> Events<'a> {
             _ => None,
         };
         let encoding = sink.rule().encoding.map(|named| named.0).or(declared).unwrap_or(encoding_rs::UTF_8);
-        let mut window = Window::new(Text::new(content.stream(), encoding));
+        let mut window = Window::new(sink.text(content, encoding));
         window.peek(1);
         sink.found("encoding", || window.encoding().to_owned());
         let feed = Feed { window, line: 1, taken: 0, longest: sink.record_limit(), clipped: false };
-        let mut parser = quick_xml::Reader::from_reader(feed);
+        let mut parser = quick_xml::NsReader::from_reader(feed);
+        parser.resolver_mut().set_max_namespace_bindings(MOST_NAMESPACES);
         parser.config_mut().expand_empty_elements = true;
         Self { parser, depth: 0 }
     }
@@ -64,6 +71,11 @@ impl<'a> Events<'a> {
             ),
         };
         Err(self.at_line(fault))
+    }
+
+    /// As they stand at the last event.
+    pub fn namespaces(&self) -> &NamespaceResolver {
+        self.parser.resolver()
     }
 
     pub fn at_line(&self, fault: Fault) -> Fault {

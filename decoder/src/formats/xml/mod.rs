@@ -5,6 +5,7 @@ mod events;
 
 use blobsluice_model::Fault;
 use quick_xml::events::Event;
+use quick_xml::name::NamespaceResolver;
 
 use self::element::Element;
 use self::events::{Events, malformed};
@@ -47,7 +48,8 @@ impl Reader for Xml {
                 _ => {}
             }
             if let Some(open) = &mut record {
-                open.add(&event, clipped, sink).map_err(|fault| events.at_line(fault))?;
+                open.add(&event, clipped, events.namespaces(), sink)
+                    .map_err(|fault| events.at_line(fault))?;
             }
             if let Some(whole) = record.take_if(|record| record.depth == depth) {
                 count += 1;
@@ -83,7 +85,13 @@ struct Record {
 }
 
 impl Record {
-    fn add(&mut self, event: &Event<'_>, clipped: bool, sink: &Sink) -> Result<(), Fault> {
+    fn add(
+        &mut self,
+        event: &Event<'_>,
+        clipped: bool,
+        namespaces: &NamespaceResolver,
+        sink: &Sink,
+    ) -> Result<(), Fault> {
         if self.raw.len() <= RAW_BYTES {
             quick_xml::Writer::new(&mut self.raw).write_event(event.borrow()).map_err(Fault::bug)?;
         }
@@ -94,7 +102,7 @@ impl Record {
         } else if clipped || self.size > sink.record_limit() {
             self.flaw = Some(sink.oversize());
         } else if let Event::Start(start) = event {
-            self.open.push(Element::new(start)?);
+            self.open.push(Element::new(start, namespaces)?);
             self.flaw = (self.open.len() > deepest).then(|| super::json_text::too_deep(deepest));
         } else if let Event::End(_) = event {
             if let [.., parent, child] = &mut self.open[..] {

@@ -45,6 +45,16 @@ fn attributes_and_children_are_columns() {
 }
 
 #[test]
+fn a_name_is_known_by_its_namespace_and_not_its_prefix() {
+    let content = r#"<r xmlns:a="u" xmlns:b="u" xmlns:i="http://www.w3.org/2001/XMLSchema-instance">
+        <p><a:v>1</a:v></p><p><b:v>2</b:v></p><p><v xmlns="u">3</v></p><p><a:v i:nil="true"/></p></r>"#;
+    check("a.xml", &[("{format: xml}", content, "v:integer / 1: 1 / 2: 2 / 3: 3 / 4: ∅")]);
+    let two = r#"<r><p><a:v xmlns:a="u">1</a:v></p><p><a:v xmlns:a="w">2</a:v></p></r>"#;
+    check("a.xml", &[("{format: xml}", two, "v:integer v__2:integer / 1: 1|∅ / 2: ∅|2")]);
+    assert!(Bench::rule("{format: xml}").load("a.xml", two).unwrap().warnings.contains("are called v"));
+}
+
+#[test]
 fn the_declaration_names_the_encoding() {
     let content = b"<?xml version='1.0' encoding='ISO-8859-1'?><r><p>Z\xfcrich</p></r>";
     assert_eq!(Bench::rule("{format: xml}").show("a.xml", content), "_text:text / 1: Zürich");

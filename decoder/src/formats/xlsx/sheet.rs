@@ -1,0 +1,87 @@
+//! Takes a sheet's rows in order, finds its header, and gives the rest to the sink.
+
+use std::collections::VecDeque;
+
+use super::cell::Cell;
+use super::merges::Merges;
+use crate::formats::grid::Grid;
+use crate::formats::header::{SAMPLE_ROWS, Shape, margin, titles};
+use crate::formats::nulls::Nulls;
+use crate::read::{Halt, NUL, Sink};
+use crate::typing::Value;
+
+#[derive(Default)]
+pub struct Row {
+    pub line: u64,
+    /// Up to the last one that is filled.
+    pub cells: Vec<Cell>,
+}
+
+impl Row {
+    fn texts(&self) -> Vec<String> {
+        self.cells.iter().map(|cell| cell.value(Nulls::default()).spelled()).collect()
+    }
+}
+
+pub struct Sheet {
+    merges: Merges,
+    /// The first rows until the header is known, and then the last for `skip_bottom`.
+    waiting: VecDeque<Row>,
+    grid: Option<Grid>,
+}
+
+impl Sheet {
+    pub fn new(merges: Merges) -> Self {
+        Self { merges, waiting: VecDeque::new(), grid: None }
+    }
+
+    pub fn add(&mut self, mut row: Row, sink: &mut Sink) -> Result<(), Halt> {
+        if row.cells.is_empty() {
+            return Ok(());
+        }
+        self.merges.fill((row.line - 1) as u32, &mut row.cells);
+        if row.line > sink.rule().skip_top.unwrap_or(0) {
+            self.waiting.push_back(row);
+        }
+        if self.grid.is_some() || self.waiting.len() == SAMPLE_ROWS { self.release(sink) } else { Ok(()) }
+    }
+
+    /// Gives the sink all the rows that `skip_bottom` cannot take.
+    pub fn release(&mut self, sink: &mut Sink) -> Result<(), Halt> {
+        let (rule, nulls) = (sink.rule(), Nulls::of(sink.rule()));
+        if self.grid.is_none() {
+            self.grid = Some(if rule.header { self.header(sink)? } else { Grid::headerless(rule) });
+        }
+        while self.waiting.len() as u64 > rule.skip_bottom
+            && let Some((row, grid)) = self.waiting.pop_front().zip(self.grid.as_mut())
+        {
+            let value = |at: usize| row.cells.get(at).map_or(Value::Null, |cell| cell.value(nulls));
+            let (filled, raw) = (row.cells.len(), |_: &Sink| row.texts().join(","));
+            if grid.skips() {
+                continue;
+            } else if row.cells.iter().any(|cell| matches!(cell, Cell::Text(text) if text.contains('\0'))) {
+                sink.reject(row.line, NUL, &raw(sink))?;
+            } else if (0..filled).map(|at| value(at).size()).sum::<usize>() > sink.record_limit() {
+                sink.reject(row.line, &sink.oversize(), &raw(sink))?;
+            } else {
+                // A sheet has no short rows, only empty cells.
+                grid.row(sink, row.line, (0..filled.max(grid.cells())).map(value), filled, &raw)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn header(&mut self, sink: &mut Sink) -> Result<Grid, Halt> {
+        let mut line_before = 0;
+        let shaped = self.waiting.iter().enumerate().filter_map(|(place, row)| {
+            let after_gap = std::mem::replace(&mut line_before, row.line) + 1 < row.line;
+            Some((place, Shape::of(row.texts().iter().map(String::as_str), after_gap)?))
+        });
+        let (places, shapes): (Vec<_>, Vec<_>) = shaped.unzip();
+        let titles = titles(&shapes, sink.rule());
+        let mut above_rows = self.waiting.drain(..places.get(titles).map_or(0, |place| place + 1));
+        let header = above_rows.next_back().unwrap_or(Row { line: 1, cells: Vec::new() });
+        sink.skipped_titles(titles, header.line);
+        Grid::under(header.texts().iter().map(String::as_str), header.line, margin(&shapes[titles..]), sink)
+    }
+}

@@ -1,0 +1,166 @@
+//! Looks over a file's finished batches for what loads without a fault, and may not be what its sender meant.
+
+use blobsluice_model::batch::ColumnView;
+use blobsluice_model::types::ColumnType;
+
+use super::HEAD_RECORDS;
+use super::sink::FileField;
+use super::survey::Surveyed;
+use super::totals::{Totals, skip_rows_for};
+use crate::typing::{Example, Obstacle, Profile, Remark, Remarks};
+
+/// Files that were joined end to end each keep their own.
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+const FIRST_ROW_REMEDY: &str =
+    ", or set `skip_after_header` if the row holds units, or `skip_top` if it is the real header";
+
+#[derive(Default)]
+pub struct Review {
+    /// By field, for those whose column is text though nothing declares that.
+    profiles: Vec<Option<Profile>>,
+    totals: Totals,
+    rows: u64,
+    first_line: u64,
+    repeated_header: Option<u64>,
+}
+
+/// One batch, by field.
+pub struct Reviewed<'a> {
+    pub columns: Vec<(ColumnType, ColumnView<'a>)>,
+    pub lines: &'a [[u8; 8]],
+    pub is_last: bool,
+}
+
+impl Review {
+    /// For the next field, whose column has this type.
+    pub fn add_field(&mut self, field: &FileField, kind: ColumnType, surveyed: Option<&Surveyed>) {
+        let expected = surveyed.and_then(|it| *it.expected.get(self.profiles.len())?);
+        let is_in_question =
+            kind == ColumnType::Text && (field.kind == ColumnType::Untyped || expected.is_some());
+        let mut profile = Profile::new(&field.policy, expected).filter(|_| is_in_question);
+        if surveyed.is_some_and(|it| it.has_decimal_commas) {
+            profile.iter_mut().for_each(Profile::stand_beside_decimal_commas);
+        }
+        self.profiles.push(profile);
+    }
+
+    pub fn add_batch(&mut self, batch: &Reviewed<'_>, fields: &[FileField], surveyed: Option<&Surveyed>) {
+        let line = |row: usize| u64::from_le_bytes(batch.lines[row]);
+        if self.rows == 0 {
+            self.first_line = line(0);
+        }
+        // A survey has seen why each column is text. Without one, it was text before, and the head is enough.
+        let mut total = surveyed.map_or(HEAD_RECORDS, |it| it.rows);
+        if batch.is_last {
+            total = total.min(self.rows + batch.lines.len() as u64);
+        }
+        let wanted = batch.lines.len().min(total.saturating_sub(self.rows) as usize);
+        for (profile, (_, view)) in self.profiles.iter_mut().zip(&batch.columns) {
+            let Some(profile) = profile else { continue };
+            for row in (0..wanted).filter(|row| !view.is_null(*row)) {
+                if profile.is_settled(total) {
+                    break;
+                }
+                profile.observe(line(row), str::from_utf8(view.bytes(row)).unwrap_or_default());
+            }
+        }
+        // A second header would have made every column text.
+        if self.repeated_header.is_none() && batch.columns.iter().all(|(kind, _)| *kind == ColumnType::Text) {
+            let is_header = |row: &usize| {
+                let mut cells = batch.columns.iter().zip(fields);
+                cells.all(|((_, view), field)| {
+                    let cell = view.bytes(*row);
+                    cell.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(cell) == field.name.as_bytes()
+                })
+            };
+            self.repeated_header =
+                (0..batch.lines.len()).find(is_header).filter(|_| fields.len() > 1).map(line);
+        }
+        self.totals.add(&batch.columns, batch.lines);
+        self.rows += batch.lines.len() as u64;
+    }
+
+    /// `remarks` are by field. `has_header` says that the file is a grid with one.
+    pub fn warnings(&mut self, fields: &[FileField], remarks: &[&Remarks], has_header: bool) -> Vec<String> {
+        let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
+        for ((profile, field), remarks) in self.profiles.iter_mut().zip(fields).zip(remarks) {
+            let Some(profile) = profile else { continue };
+            profile.has_strings = remarks.has(Remark::String) || field.kind != ColumnType::Untyped;
+        }
+        let stray_texts: Vec<u64> = self.profiles.iter().flatten().filter_map(Profile::lone_text).collect();
+        // One row is one warning, however many columns it spoils.
+        let mut by_line = Vec::from_iter(self.totals.warning(&names, &stray_texts));
+        if let Some(line) = self.repeated_header.filter(|_| has_header) {
+            let key = skip_rows_for(names[0]);
+            let text =
+                format!("the header is repeated, and loads as data; set {key}, and run `resync --rebuild`");
+            by_line.push((line, format!("line {line}: {text}")));
+        }
+        let has_odd_first_row =
+            has_header && stray_texts.iter().filter(|it| **it == self.first_line).count() > 1;
+        let explained: Vec<u64> = by_line.iter().map(|(line, _)| *line).collect();
+        let mut warnings: Vec<String> = by_line.into_iter().map(|(_, warning)| warning).collect();
+        let mut has_spoken_of_first_row = false;
+        for ((profile, name), remarks) in self.profiles.iter().zip(&names).zip(remarks) {
+            let Some(profile) = profile else { continue };
+            let is_first_row_odd = has_header && profile.lone_text() == Some(self.first_line);
+            for Obstacle { line, cause, remedy } in
+                profile.obstacles(name, remarks, is_first_row_odd && has_odd_first_row)
+            {
+                let is_first_row = is_first_row_odd && line == self.first_line;
+                if explained.contains(&line) || (is_first_row && has_spoken_of_first_row) {
+                    continue;
+                }
+                has_spoken_of_first_row |= is_first_row;
+                let row_remedy = if is_first_row { FIRST_ROW_REMEDY } else { "" };
+                warnings.push(format!(
+                    "line {line}: {cause}, so the column is text; {remedy}{row_remedy}; then run `resync --rebuild`"
+                ));
+            }
+        }
+        warnings.extend(of_remarks(&names, remarks));
+        warnings
+    }
+}
+
+/// One warning of each kind, for the first column that has cause for it.
+fn of_remarks(names: &[&str], remarks: &[&Remarks]) -> Vec<String> {
+    let kinds = [
+        (
+            Remark::CutDigits,
+            None,
+            "lost digits, since a time ends at the microsecond; to keep them, declare it as `text` in `columns`",
+        ),
+        (
+            Remark::OpenSeparator,
+            Some(Remark::ProvenPoint),
+            "was read with `.` as the decimal separator, which nothing in the file proves; set `decimal_separator` \
+             to `.` or `,`, in a rule of its own if other files differ",
+        ),
+        (
+            Remark::OpenMonthFirst,
+            Some(Remark::ProvenMonthFirst),
+            "was read with the month first, though dots usually put the day first; if they do here, give such \
+             files a rule of their own with `date_order: dmy`, and otherwise declare `formats` for the column",
+        ),
+        (
+            Remark::RepeatedTime,
+            None,
+            "occurred twice as the clocks went back, and was read as the earlier; only an offset in the file can \
+             tell the two apart, as `timezone` cannot",
+        ),
+        (
+            Remark::LongKeySpelling,
+            None,
+            "is part of the key and was read as a number, so that 1.1 and 1.10 are one row; declare it as `text` \
+             or as `decimal` in `columns`, and run `resync --rebuild`",
+        ),
+    ];
+    let warning = |(remark, proof, text): (Remark, Option<Remark>, &str)| {
+        let (name, Example { line, text: value }) =
+            names.iter().zip(remarks).find_map(|(name, remarks)| Some((name, remarks.get(remark)?)))?;
+        let is_settled = proof.is_some_and(|proof| remarks.iter().any(|remarks| remarks.has(proof)));
+        (!is_settled).then(|| format!("line {line}: {value} in column {name} {text}"))
+    };
+    kinds.into_iter().filter_map(warning).collect()
+}

@@ -1,0 +1,191 @@
+//! Notices a last row that holds the sums of the rows above it.
+
+use blobsluice_config::RowPattern;
+use blobsluice_model::batch::ColumnView;
+use blobsluice_model::types::ColumnType;
+
+use super::preview::shown;
+use crate::typing::excerpt;
+
+/// Rows with no number, such as the date of a report, may follow the totals.
+const MOST_FOOTERS: usize = 3;
+const LABELS: [&str; 20] = [
+    "total",
+    "totals",
+    "subtotal",
+    "sum",
+    "summe",
+    "gesamt",
+    "gesamtsumme",
+    "insgesamt",
+    "totale",
+    "totaal",
+    "totalt",
+    "totaux",
+    "somme",
+    "suma",
+    "razem",
+    "celkem",
+    "итого",
+    "всего",
+    "合计",
+    "合計",
+];
+
+#[derive(Default)]
+pub struct Totals {
+    /// By field, over all the rows so far.
+    columns: Vec<Sum>,
+    rows: u64,
+    last: Option<LastRow>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Sum {
+    total: f64,
+    /// Those that are not 0.
+    terms: u64,
+    filled: u64,
+}
+
+/// The last row that has a number.
+struct LastRow {
+    line: u64,
+    /// By field.
+    cells: Vec<Cell>,
+    rows_above: u64,
+}
+
+enum Cell {
+    Empty,
+    Number(f64),
+    Other(String),
+}
+
+impl Totals {
+    /// `columns` are those of one batch, by field.
+    pub fn add(&mut self, columns: &[(ColumnType, ColumnView<'_>)], lines: &[[u8; 8]]) {
+        let rows = lines.len();
+        self.columns.resize(columns.len(), Sum::default());
+        for (sum, &(kind, view)) in self.columns.iter_mut().zip(columns) {
+            sum.filled += view.count_filled(rows) as u64;
+            match kind {
+                ColumnType::Integer => sum.add(view, rows, |row| view.fixed(row) as f64),
+                ColumnType::Float => {
+                    sum.add(view, rows, |row| f64::from_bits(view.fixed(row).cast_unsigned()))
+                }
+                ColumnType::Decimal => sum.add(view, rows, |row| approximate(view.bytes(row))),
+                _ => {}
+            }
+        }
+        let has_number =
+            |row: &usize| columns.iter().any(|(kind, view)| kind.is_number() && !view.is_null(*row));
+        if let Some(row) = (0..rows).rev().take(1 + MOST_FOOTERS).find(has_number) {
+            let cells = columns.iter().map(|&(kind, view)| match shown(view, kind, row) {
+                Some(text) if kind.is_number() => Cell::Number(text.parse().unwrap_or_default()),
+                Some(text) if !text.trim().is_empty() => Cell::Other(text),
+                _ => Cell::Empty,
+            });
+            let (line, rows_above) = (u64::from_le_bytes(lines[row]), self.rows + row as u64);
+            self.last = Some(LastRow { line, cells: cells.collect(), rows_above });
+        } else if rows > MOST_FOOTERS {
+            self.last = None;
+        }
+        self.rows += rows as u64;
+    }
+
+    /// The row's line and the warning, if there is such a row. `stray_texts` are the lines at which a column of
+    /// numbers or dates has its only text.
+    pub fn warning(&self, names: &[&str], stray_texts: &[u64]) -> Option<(u64, String)> {
+        let LastRow { line, cells, rows_above } = self.last.as_ref()?;
+        let texts =
+            || cells.iter().filter_map(|cell| if let Cell::Other(text) = cell { Some(text) } else { None });
+        let says_total = texts().any(|text| is_label(text));
+        let numbers = cells.iter().enumerate().filter_map(|(field, cell)| match cell {
+            Cell::Number(number) => Some((field, *number)),
+            _ => None,
+        });
+        let (sums, others): (Vec<_>, Vec<_>) =
+            numbers.partition(|(field, number)| self.columns[*field].is_totalled_by(*number, says_total));
+        let &(field, sum) = sums.first()?;
+
+        // 1, 2, 3 is a sum too, so the weaker signs count only where chance is unlikely.
+        let has_many_digits = sum.to_string().trim_matches(['-', '0']).len() >= 3;
+        let has_many_terms = self.columns[field].terms > 3;
+        let is_gap =
+            |field: usize| matches!(cells[field], Cell::Empty) && self.columns[field].filled >= *rows_above;
+        let has_gap = is_gap(0)
+            || ((0..cells.len()).any(is_gap) && (has_many_digits || has_many_terms || sums.len() > 1));
+        let has_other_label = texts().count() == 1 && others.is_empty() && has_many_digits && has_many_terms;
+        let is_stray = stray_texts.contains(line);
+        if !(says_total || is_stray || has_other_label || (has_gap && others.len() <= sums.len())) {
+            return None;
+        }
+
+        let remedy = match cells.iter().find(|cell| !matches!(cell, Cell::Empty)) {
+            Some(Cell::Other(label)) => format!("set {}", skip_rows_for(label)),
+            _ => "it starts with no label for `skip_rows` to match, so have it sent with one, or set `skip_bottom` \
+                  if all the rule's CSV or xlsx files end so"
+                .to_owned(),
+        };
+        let rebuild = if is_stray { ", and run `resync --rebuild`" } else { "" };
+        let (sum, name) = (excerpt(&sum.to_string()), names[field]);
+        let cause =
+            format!("{sum} in column {name} is the sum of the rows above, and this totals row loads as data");
+        Some((*line, format!("line {line}: {cause}; {remedy}{rebuild}")))
+    }
+}
+
+/// The key and value that skip the rows whose first filled cell is this one, as YAML spells them.
+pub fn skip_rows_for(cell: &str) -> String {
+    let pattern = RowPattern::matching(cell).replace('\'', "''");
+    format!("`skip_rows: '{pattern}'`")
+}
+
+impl Sum {
+    #[inline]
+    fn add(&mut self, view: ColumnView<'_>, rows: usize, value: impl Fn(usize) -> f64) {
+        let (mut total, mut terms) = (0.0, 0);
+        for row in 0..rows {
+            let number = value(row);
+            let number = if view.is_null(row) { 0.0 } else { number };
+            (total, terms) = (total + number, terms + u64::from(number != 0.0));
+        }
+        (self.total, self.terms) = (self.total + total, self.terms + terms);
+    }
+
+    /// `last` is among the terms. A row that says that it is a total may be rounded, or come after subtotals.
+    fn is_totalled_by(self, last: f64, says_total: bool) -> bool {
+        let above = self.total - last;
+        let is_near = |sum: f64, share: f64| (sum - last).abs() <= last.abs() * share;
+        match says_total {
+            _ if last == 0.0 => false,
+            true => is_near(above, 1e-3) || is_near(above / 2.0, 1e-9),
+            false => self.terms > 2 && is_near(above, 1e-9),
+        }
+    }
+}
+
+fn is_label(text: &str) -> bool {
+    let text = text.to_lowercase();
+    text.split(|it: char| !it.is_alphabetic()).any(|word| LABELS.contains(&word))
+}
+
+/// A decimal of a batch as a float. This runs for every value, and the usual ones are spared the general parser.
+#[inline]
+fn approximate(text: &[u8]) -> f64 {
+    const TENTHS: [f64; 9] = [1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8];
+    let general = || str::from_utf8(text).ok().and_then(|text| text.parse().ok()).unwrap_or_default();
+    let (mut digits, mut places) = (0u32, 0);
+    if text.len() > TENTHS.len() {
+        return general();
+    }
+    for (at, byte) in text.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => digits = digits * 10 + u32::from(byte - b'0'),
+            b'.' => places = text.len() - at - 1,
+            _ => return general(),
+        }
+    }
+    f64::from(digits) * TENTHS[places]
+}
