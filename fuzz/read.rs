@@ -8,7 +8,7 @@ use blobsluice_decoder::input::Input;
 use blobsluice_decoder::read::{Extent, File, decode, survey};
 use blobsluice_model::batch::{self, ColumnView};
 use blobsluice_model::file::{ObjectName, Shard};
-use blobsluice_model::load::Part;
+use blobsluice_model::load::LoadPart;
 use blobsluice_model::table::Table;
 
 /// The input's last byte chooses one.
@@ -55,7 +55,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let (Ok(tables), mut lines, mut rejected) = (tables, Vec::new(), 0) else { return };
     let decoded = decode(file, 0, &tables, Some(&survey), &mut |part| {
         match part {
-            Part::Rows(rows) => {
+            LoadPart::Rows(rows) => {
                 lines.extend(batch::lines(&rows));
                 for column in &rows.columns {
                     ColumnView::new(
@@ -66,7 +66,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
                     .unwrap();
                 }
             }
-            Part::Rejects(rejects) => {
+            LoadPart::Rejects(rejects) => {
                 rejected += rejects.rows.len() as u64;
                 let is_declared = !file.pipeline.rules()[0].columns.is_empty();
                 assert!(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use blobsluice_config::{Mistake, Part, Pipeline, redacted};
+use blobsluice_config::{Mistake, Pipeline, Section, redacted};
 use blobsluice_model::digest::digest;
 use blobsluice_model::file::Shard;
 use blobsluice_model::wire::Wire;
@@ -181,8 +181,8 @@ impl Coordinator {
         let (url, known) = (beat.url.clone(), beat.catalogue.clone());
         let has = |role| beat.roles().any(|own| own == role);
         let needs = [
-            (Part::Destination, has(Role::Loader)),
-            (Part::Sources, has(Role::Scanner) || has(Role::Decoder)),
+            (Section::Destination, has(Role::Loader)),
+            (Section::Sources, has(Role::Scanner) || has(Role::Decoder)),
         ];
         let hidden: Vec<_> =
             needs.into_iter().filter_map(|(part, is_needed)| (!is_needed).then_some(part)).collect();

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use blobsluice_config::Pipeline;
-use blobsluice_model::event::{FileChanges, SMALL_FILE_BYTES};
+use blobsluice_model::event::{FileEvent, SMALL_FILE_BYTES};
 use blobsluice_model::ledger::Outcome;
-use blobsluice_model::load::{Claimed, Hold, Lease, Loader, Write};
+use blobsluice_model::load::{Claimed, Lease, LeaseAction, Loader, Write};
 use blobsluice_model::report::Summary;
 use blobsluice_model::storage::Storage;
 use blobsluice_model::{Class, Fault, Result};
@@ -58,7 +58,7 @@ impl Decoder {
     }
 
     /// With `verdict`, the event's files are not read, and fail with it.
-    pub async fn handle(&self, event: &FileChanges, verdict: Option<&Fault>) -> Summary {
+    pub async fn handle(&self, event: &FileEvent, verdict: Option<&Fault>) -> Summary {
         let mut pending: Vec<_> = event
             .files
             .iter()
@@ -88,14 +88,14 @@ impl Decoder {
         let renewing = async {
             loop {
                 tokio::time::sleep(RENEWAL).await;
-                self.loader.hold(&lease, Hold::Renew).await;
+                self.loader.hold(&lease, LeaseAction::Renew).await;
             }
         };
         let ended = tokio::select! {
             ended = self.persist(&lease.holder, &mut pending, verdict, &mut summary) => ended,
             never = renewing => never,
         };
-        self.loader.hold(&lease, Hold::Release).await;
+        self.loader.hold(&lease, LeaseAction::Release).await;
         if let Err(fault) = ended {
             let files = pending.first().map(|first| first.write.file.path.clone());
             let cause = if fault.class == Class::Moved {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use blobsluice_config::{DeletedFiles, Pipeline, Route, UpdatedFiles};
 use blobsluice_model::file::{FileVersion, ObjectName, Shard};
-use blobsluice_model::ledger::{Fed, FileStatus, LedgerEntry, Outcome};
-use blobsluice_model::load::{Change, NewRows, PlannedFile, Write};
+use blobsluice_model::ledger::{FileStatus, LedgerEntry, Outcome, TableRows};
+use blobsluice_model::load::{NewRows, PlannedFile, RowAction, Write};
 use blobsluice_model::storage::{Opened, Storage};
 use blobsluice_model::{Class, Fault, Result};
 use tokio_util::sync::CancellationToken;
@@ -42,7 +42,7 @@ pub struct Reading {
     pub rows: NewRows,
     pub survey: Option<Arc<Survey>>,
     /// What the file's last version gave.
-    pub fed_before: Vec<Fed>,
+    pub fed_before: Vec<TableRows>,
 }
 
 /// Where a file lies, and what the pipeline does with it.
@@ -195,11 +195,11 @@ impl Item {
         !matches!(self.action, Action::Leave | Action::Defer)
     }
 
-    pub fn change(&self) -> Change {
+    pub fn change(&self) -> RowAction {
         match &self.action {
-            Action::Read(reading) => Change::Write(reading.rows.clone().into()),
-            Action::Record { purge: true, .. } => Change::Purge,
-            _ => Change::Keep,
+            Action::Read(reading) => RowAction::Write(reading.rows.clone().into()),
+            Action::Record { purge: true, .. } => RowAction::Purge,
+            _ => RowAction::Keep,
         }
     }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use blobsluice_config::Pipeline;
 use blobsluice_model::batch::{self, ColumnView};
 use blobsluice_model::file::{ObjectName, Shard};
-use blobsluice_model::load::Part;
+use blobsluice_model::load::LoadPart;
 use blobsluice_model::table::Table;
 use blobsluice_model::{Fault, Result};
 use proptest::test_runner::{Config, RngSeed};
@@ -125,9 +125,9 @@ impl Bench {
 }
 
 impl Loaded {
-    fn add(&mut self, part: Part, tables: &[Table]) -> Result<()> {
+    fn add(&mut self, part: LoadPart, tables: &[Table]) -> Result<()> {
         match part {
-            Part::Rows(batch) => {
+            LoadPart::Rows(batch) => {
                 let start = self.rows.len();
                 self.rows.extend(batch::lines(&batch).map(|line| (line, BTreeMap::new())));
                 for column in &batch.columns {
@@ -140,10 +140,10 @@ impl Loaded {
                     }
                 }
             }
-            Part::Rejects(more) => {
+            LoadPart::Rejects(more) => {
                 self.rejects.extend(more.rows.into_iter().map(|it| (it.line, it.reason, it.raw)))
             }
-            Part::Heartbeat | Part::Commit(_) => {}
+            LoadPart::Heartbeat | LoadPart::Commit(_) => {}
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use blobsluice_model::Fault;
-use blobsluice_model::event::{Delivery, FileChanges, Queue};
+use blobsluice_model::event::{Delivery, FileEvent, Queue};
 use blobsluice_model::report::Summary;
 use futures::future::OptionFuture;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -114,7 +114,7 @@ impl Worker {
         receipt.finish().await;
     }
 
-    async fn work(&self, event: FileChanges, deaths: u64) -> Summary {
+    async fn work(&self, event: FileEvent, deaths: u64) -> Summary {
         if deaths < MOST_DEATHS {
             return self.decoder.handle(&event, None).await;
         }
@@ -128,7 +128,7 @@ impl Worker {
         }
         let mut summary = Summary::default();
         for file in event.files {
-            let alone = self.queue.publish(FileChanges { shard: event.shard.clone(), files: vec![file] });
+            let alone = self.queue.publish(FileEvent { shard: event.shard.clone(), files: vec![file] });
             // A full queue may be waiting for this very event. A later scan finds whatever is dropped here.
             match tokio::time::timeout(Duration::from_secs(10), alone).await {
                 Ok(published) => published.err().into_iter().for_each(|fault| summary.add_error(fault)),

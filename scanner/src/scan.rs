@@ -8,12 +8,12 @@ use std::time::Instant;
 use blobsluice_config::{DeletedFiles, Pipeline, Route, delta_warning};
 use blobsluice_model::Result;
 use blobsluice_model::digest::digest;
-use blobsluice_model::event::{EVENT_FILES, FileChange, FileChanges, Queue, Ticket};
+use blobsluice_model::event::{EVENT_FILES, FileChange, FileEvent, Queue, Ticket};
 use blobsluice_model::file::{FileId, Shard};
 use blobsluice_model::ledger::{FileStatus, LedgerEntry, Outcome};
-use blobsluice_model::load::{Changed, FileQuery, Group, Loader, Seen, pages};
-use blobsluice_model::mark::{Marked, mark};
+use blobsluice_model::load::{FileQuery, Group, Loader, MatchedFile, PendingFile, pages};
 use blobsluice_model::report::{Summary, counted};
+use blobsluice_model::status_change::{StatusChange, change_statuses};
 use blobsluice_model::storage::{Listed, Storage};
 use futures::{StreamExt, TryStreamExt};
 
@@ -79,7 +79,7 @@ struct Scan<'a> {
 }
 
 /// The files of a page that a rule takes, each with its write if it has changed.
-type Compared = Vec<(Listed, Option<Route>, Option<Changed>)>;
+type Compared = Vec<(Listed, Option<Route>, Option<PendingFile>)>;
 
 impl Scanner {
     /// With `retry_failed`, a file that failed is queued even if it has not changed.
@@ -114,7 +114,11 @@ impl Scanner {
         let mut taken: Vec<_> = page.iter_mut().filter(|(_, route, _)| route.is_some()).collect();
         let seen = taken.iter().filter_map(|(listed, route, _)| {
             let fingerprint = route.as_ref()?.fingerprint.clone();
-            Some(Seen { file: shard.file_id(&listed.object), version: listed.version.clone(), fingerprint })
+            Some(MatchedFile {
+                file: shard.file_id(&listed.object),
+                version: listed.version.clone(),
+                fingerprint,
+            })
         });
         let seen: Vec<_> = seen.collect();
         if !seen.is_empty() {
@@ -161,7 +165,7 @@ impl Scan<'_> {
                 Some(_) if route.dataset().is_empty() && !route.has_settled(&version) => {
                     self.scanned.summary.files_deferred += 1
                 }
-                Some(Changed { write, status, .. }) => {
+                Some(PendingFile { write, status, .. }) => {
                     self.scanned.files_discovered += u64::from(status == FileStatus::Queued);
                     changes.push((FileChange { object, size: version.size, write }, route));
                 }
@@ -194,11 +198,16 @@ impl Scan<'_> {
                 self.loaded_scratch.add(file.path.clone());
             } else if entry.status == FileStatus::Failed {
                 let (file, fingerprint) = (file.clone(), entry.fingerprint.clone());
-                failed.push(Marked { file, fingerprint, dataset: String::new(), outcome: Outcome::Absent });
+                failed.push(StatusChange {
+                    file,
+                    fingerprint,
+                    dataset: String::new(),
+                    outcome: Outcome::Absent,
+                });
             }
         }
         let has_failed = |entry: &LedgerEntry| entry.status == FileStatus::Failed;
-        mark(&**loader, &pipeline.settings(), &failed, has_failed).await.map(drop)
+        change_statuses(&**loader, &pipeline.settings(), &failed, has_failed).await.map(drop)
     }
 
     /// Only after a complete listing. The event is a hint like any other: a decoder asks the store again.
@@ -245,21 +254,21 @@ impl Scan<'_> {
 
     /// Files past what one event can name are queued in the ledger, where the decoder finds them.
     async fn publish_dataset(&mut self, mut changes: Vec<(FileChange, Route)>) -> Result<()> {
-        let marked = changes.drain(EVENT_FILES.min(changes.len())..).map(|(change, route)| Marked {
+        let queued = changes.drain(EVENT_FILES.min(changes.len())..).map(|(change, route)| StatusChange {
             file: self.shard.file_id(&change.object),
             dataset: route.dataset().to_owned(),
             fingerprint: route.fingerprint,
             outcome: Outcome::Requeued,
         });
-        let marked: Vec<_> = marked.collect();
-        mark(&*self.scanner.loader, &self.scanner.pipeline.settings(), &marked, |_| true).await?;
+        let queued: Vec<_> = queued.collect();
+        change_statuses(&*self.scanner.loader, &self.scanner.pipeline.settings(), &queued, |_| true).await?;
         self.send(changes.into_iter().map(|(change, _)| change).collect()).await
     }
 
     async fn send(&mut self, files: Vec<FileChange>) -> Result<()> {
         self.scanned.files_queued += files.len() as u64;
         self.scanned.ticket =
-            Some(self.scanner.queue.publish(FileChanges { shard: self.shard.clone(), files }).await?);
+            Some(self.scanner.queue.publish(FileEvent { shard: self.shard.clone(), files }).await?);
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use axum::Router;
 use blobsluice_bus::Nats;
-use blobsluice_config::{Part, Pipeline, redacted};
+use blobsluice_config::{Pipeline, Section, redacted};
 use blobsluice_coordinator::api::{Hands, NEWS_TAKES};
 use blobsluice_coordinator::operate::{Operation, Trial};
 use blobsluice_coordinator::{Coordinator, no_node};
@@ -114,7 +114,7 @@ impl Hands for Workers {
     }
 
     async fn try_draft(&self, text: &str, trial: Trial) -> Result<Value> {
-        let role = if trial.unneeded() == Part::Sources { Role::Loader } else { Role::Decoder };
+        let role = if trial.unneeded() == Section::Sources { Role::Loader } else { Role::Decoder };
         let draft = redacted(text, &[trial.unneeded()]).map_err(Fault::bug)?;
         self.ask(role, proto::Operation { pipeline: String::new(), request: json!(trial).to_string(), draft })
             .await

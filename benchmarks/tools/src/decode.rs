@@ -9,7 +9,7 @@ use blobsluice_decoder::input::Input;
 use blobsluice_decoder::read::{Extent, File, decode, survey};
 use blobsluice_model::batch::{self, ColumnView};
 use blobsluice_model::file::{ObjectName, Shard};
-use blobsluice_model::load::Part;
+use blobsluice_model::load::LoadPart;
 use blobsluice_model::table::Table;
 use blobsluice_model::types::ColumnType;
 
@@ -34,7 +34,7 @@ pub fn measure(format: &str, threads: usize, files: &[PathBuf]) -> Result<()> {
     let work = || {
         let (mut rows, mut quantity) = (0, 0);
         let mut add = |part| {
-            if let Part::Rows(batch) = part {
+            if let LoadPart::Rows(batch) = part {
                 let count = batch::row_count(&batch);
                 let view = ColumnView::new(&batch.columns[QUANTITY], ColumnType::Integer, count)?;
                 (rows, quantity) =

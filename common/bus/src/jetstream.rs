@@ -9,7 +9,7 @@ use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy};
 use async_nats::jetstream::{self, AckKind, Context, Message};
 use async_nats::{ConnectOptions, connection};
 use async_trait::async_trait;
-use blobsluice_model::event::{Backlog, Delivery, FileChanges, Lane, Queue, Receipt, Ticket};
+use blobsluice_model::event::{Backlog, Delivery, FileEvent, Lane, Queue, Receipt, Ticket};
 use blobsluice_model::wire::Wire;
 use blobsluice_model::{Fault, Result};
 use futures::StreamExt;
@@ -187,7 +187,7 @@ fn unfinished(info: &Info) -> u64 {
 
 #[async_trait]
 impl Queue for JetQueue {
-    async fn publish(&self, event: FileChanges) -> Result<Ticket> {
+    async fn publish(&self, event: FileEvent) -> Result<Ticket> {
         let mut info = self.info().await?;
         while info.num_pending >= crate::depth(self.lane) {
             tokio::time::sleep(POLL).await;

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use blobsluice_model::Result;
-use blobsluice_model::event::{Backlog, Delivery, FileChanges, Lane, Queue, Receipt, Ticket};
+use blobsluice_model::event::{Backlog, Delivery, FileEvent, Lane, Queue, Receipt, Ticket};
 use tokio::sync::watch;
 
 #[derive(Clone)]
@@ -18,7 +18,7 @@ pub struct MemoryQueue {
 #[derive(Default)]
 struct State {
     last: u64,
-    waiting: VecDeque<(u64, FileChanges)>,
+    waiting: VecDeque<(u64, FileEvent)>,
     /// Waiting or taken.
     unfinished: BTreeMap<u64, Instant>,
 }
@@ -48,7 +48,7 @@ impl MemoryQueue {
 
 #[async_trait]
 impl Queue for MemoryQueue {
-    async fn publish(&self, event: FileChanges) -> Result<Ticket> {
+    async fn publish(&self, event: FileEvent) -> Result<Ticket> {
         let mut event = Some(event);
         let queued = self.when(|state| {
             let event = event.take_if(|_| (state.waiting.len() as u64) < crate::depth(self.lane))?;

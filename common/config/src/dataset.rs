@@ -9,7 +9,7 @@ const ENDINGS: [&str; 6] = [".csv.gz", ".parquet.gz", ".csv", ".parquet", ".zip"
 
 /// A file's place in its dataset. Files apply in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Instalment {
+pub struct ExportPart {
     pub stamp: NaiveDateTime,
     pub mode: Mode,
     pub part: Option<u32>,
@@ -22,7 +22,7 @@ pub enum Mode {
     Inc,
 }
 
-impl Instalment {
+impl ExportPart {
     /// The dataset's name too, if `name` is that of a dataset's file.
     pub fn parse(name: &str) -> Option<(&str, Self)> {
         static FITS: LazyLock<Regex> =
@@ -65,7 +65,7 @@ mod tests {
 
     #[test]
     fn a_name_fits_nearly_fits_or_is_something_else() {
-        let (dataset, instalment) = Instalment::parse("a_b_20200529090000_FULL_part02.CSV.gz").unwrap();
+        let (dataset, instalment) = ExportPart::parse("a_b_20200529090000_FULL_part02.CSV.gz").unwrap();
         assert_eq!((dataset, instalment.ending().as_str()), ("a_b", "_20200529090000_full_part2"));
         for name in [
             "a_20201329090000_full.csv",
@@ -73,10 +73,10 @@ mod tests {
             "a_20200529090000_delta.gz",
             "a_20200529090000.csv",
         ] {
-            assert!(Instalment::nearly_fits(name), "{name}");
+            assert!(ExportPart::nearly_fits(name), "{name}");
         }
         assert!(
-            !Instalment::nearly_fits("readme.csv") && !Instalment::nearly_fits("a_20200529090000_full.txt")
+            !ExportPart::nearly_fits("readme.csv") && !ExportPart::nearly_fits("a_20200529090000_full.txt")
         );
     }
 }

@@ -5,6 +5,7 @@
 
 mod column;
 mod dataset;
+mod deprecated;
 mod destination;
 mod filename;
 mod limits;
@@ -25,13 +26,14 @@ mod yaml;
 mod zone;
 
 pub use column::ColumnRule;
-pub use dataset::{Instalment, Mode};
+pub use dataset::{ExportPart, Mode};
+pub use deprecated::*;
 pub use destination::{Destination, DestinationKind};
 pub use filename::{ArchiveKind, Codec, FileName};
 pub use limits::Limits;
 pub use mistake::Mistake;
 pub use pipeline::{Compression, DeletedFiles, Pipeline, UpdatedFiles, json_schema};
-pub use redact::{Part, redacted, restored, shown};
+pub use redact::{Section, redacted, restored, shown};
 pub use route::{Route, Target};
 pub use rule::{Format, Mapping, Pattern, RowPattern, Rule, Symbol};
 pub use scratch::{delta_warning, is_scratch};

@@ -26,21 +26,21 @@ const SECRET_KEYS: [&str; 14] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
+pub enum Section {
     /// With the triggers.
     Sources,
     Destination,
 }
 
-impl Part {
+impl Section {
     pub const ALL: [Self; 2] = [Self::Sources, Self::Destination];
 }
 
-const PARTS: [(&str, Part); 4] = [
-    ("source", Part::Sources),
-    ("sources", Part::Sources),
-    ("triggers", Part::Sources),
-    ("destination", Part::Destination),
+const SECTIONS: [(&str, Section); 4] = [
+    ("source", Section::Sources),
+    ("sources", Section::Sources),
+    ("triggers", Section::Sources),
+    ("destination", Section::Destination),
 ];
 
 /// The keys that say where a secret is sent.
@@ -49,7 +49,7 @@ const ADDRESS_KEYS: [&str; 7] =
 
 /// As YAML, with a `${...}` in place of each secret.
 pub fn shown(text: &str) -> Result<String, Mistake> {
-    let tree: Value = yaml::read(&redacted(text, &Part::ALL)?)?;
+    let tree: Value = yaml::read(&redacted(text, &Section::ALL)?)?;
     serde_saphyr::to_string(&tree)
         .map_err(|error| Mistake::new("", error.to_string(), "please report this as a bug"))
 }
@@ -61,7 +61,7 @@ pub fn restored(
 ) -> Result<String, Mistake> {
     for text in originals {
         let (whole, hidden) =
-            (yaml::read(text.as_ref())?, yaml::read(&redacted(text.as_ref(), &Part::ALL)?)?);
+            (yaml::read(text.as_ref())?, yaml::read(&redacted(text.as_ref(), &Section::ALL)?)?);
         let mut secrets = HashMap::new();
         pair_up(&hidden, &whole, Vec::new(), &mut secrets);
         restore(&mut draft, "", Vec::new(), &secrets)?;
@@ -100,7 +100,7 @@ fn restore(
 ) -> Result<(), Mistake> {
     let addresses = with_addresses(addresses, value);
     let key = path.rsplit('.').next().unwrap_or_default();
-    let is_secret = SECRET_KEYS.contains(&key) && PARTS.iter().any(|(name, _)| path.starts_with(name));
+    let is_secret = SECRET_KEYS.contains(&key) && SECTIONS.iter().any(|(name, _)| path.starts_with(name));
     match value {
         Value::Object(map) => map.iter_mut().try_for_each(|(key, it)| {
             restore(it, format!("{path}.{key}").trim_start_matches('.'), addresses.clone(), secrets)
@@ -124,11 +124,11 @@ fn restore(
 }
 
 /// As JSON, which is YAML too. Each secret in the `hidden` parts becomes a `${...}` named after its place.
-pub fn redacted(text: &str, hidden: &[Part]) -> Result<String, Mistake> {
+pub fn redacted(text: &str, hidden: &[Section]) -> Result<String, Mistake> {
     let mut tree: Value = yaml::read(text)?;
     // A secret is known by its key, and in a list it has none.
     yaml::refuse_lists_for_maps(text)?;
-    for (name, _) in PARTS.into_iter().filter(|(_, part)| hidden.contains(part)) {
+    for (name, _) in SECTIONS.into_iter().filter(|(_, part)| hidden.contains(part)) {
         tree.get_mut(name).into_iter().for_each(|part| hide(part, name, "BLOBSLUICE_VAR"));
     }
     let redacted = format!("{tree:#}");
@@ -195,11 +195,11 @@ mod tests {
         let text = "{name: t, destination: {url: 'postgres://u:one@db/x'}, rules: [{key: [id]}], \
             source: {type: azure, account: a, container: c, auth: {type: access_key, key: two}}, \
             triggers: [{type: event_grid, key: three, previous_key: '${OLD}'}]}";
-        let kept = |hidden: &[Part]| {
+        let kept = |hidden: &[Section]| {
             ["one", "two", "three", "${OLD}", "\"id\""]
                 .map(|word| redacted(text, hidden).unwrap().contains(word))
         };
-        assert_eq!(kept(&[Part::Sources]), [true, false, false, true, true]);
-        assert_eq!(kept(&[Part::Destination]), [false, true, true, true, true]);
+        assert_eq!(kept(&[Section::Sources]), [true, false, false, true, true]);
+        assert_eq!(kept(&[Section::Destination]), [false, true, true, true, true]);
     }
 }

@@ -12,7 +12,7 @@ use blobsluice_model::table::{Layout, TableKey};
 use crate::scratch::{delta_log_in, is_scratch, is_scratch_folder, is_scratch_name};
 use crate::table_name::{NameTemplate, Values};
 use crate::{
-    ColumnRule, Compression, FileName, Format, Instalment, Mapping, OnTypeConflict, Pipeline, Rule,
+    ColumnRule, Compression, ExportPart, FileName, Format, Mapping, OnTypeConflict, Pipeline, Rule,
     UpdatedFiles,
 };
 
@@ -45,7 +45,7 @@ pub struct Target {
     pub table: TableKey,
     pub layout: Layout,
     /// Set for a dataset's file.
-    pub instalment: Option<Instalment>,
+    pub instalment: Option<ExportPart>,
 }
 
 /// A rule's routing keys, checked and parsed.
@@ -125,7 +125,7 @@ impl Router {
             let captures = pattern.captures(file.unpacked).or_else(|| pattern.captures(file.name))?;
             groups.extend(captures.iter().skip(1).map(|group| group.map_or("", |group| group.as_str())));
         } else if rule.mapping == Mapping::Datasets {
-            groups.push(Instalment::parse(file.name)?.0);
+            groups.push(ExportPart::parse(file.name)?.0);
         } else if !rule.takes_extension(file.extension.as_deref()) {
             return None;
         }
@@ -206,7 +206,7 @@ impl Pipeline {
     pub fn nearly_takes(&self, name: &str) -> bool {
         let file = self.file_name(name);
         self.rules_over(file.folder).any(|(_, rule, ..)| rule.mapping == Mapping::Datasets)
-            && Instalment::nearly_fits(file.name)
+            && ExportPart::nearly_fits(file.name)
     }
 
     pub fn excludes(&self, table: &TableKey) -> bool {
@@ -281,7 +281,7 @@ impl Pipeline {
         self.rules_over(folder).find_map(|(place, rule, router, below)| {
             let mut table = router.table(rule, below, file, path)?;
             let instalment =
-                (rule.mapping == Mapping::Datasets).then(|| Instalment::parse(file.name)).flatten();
+                (rule.mapping == Mapping::Datasets).then(|| ExportPart::parse(file.name)).flatten();
             if instalment.is_some() {
                 table.dataset = table.id();
             }

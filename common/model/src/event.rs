@@ -15,7 +15,7 @@ pub const EVENT_FILES: usize = 250;
 /// A hint that these files may have changed, never a statement of what they hold. One event is one load:
 /// a large file, an archive, or small files of one table. A dataset's event takes a load for each timestamp.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FileChanges {
+pub struct FileEvent {
     pub shard: Shard,
     pub files: Vec<FileChange>,
 }
@@ -49,7 +49,7 @@ pub struct Ticket {
 #[async_trait]
 pub trait Queue: Send + Sync {
     /// Returns once the event is queued, and waits while the queue is full.
-    async fn publish(&self, event: FileChanges) -> Result<Ticket>;
+    async fn publish(&self, event: FileEvent) -> Result<Ticket>;
 
     /// Returns once that event and all before it are handled or lost.
     async fn drained(&self, ticket: Ticket);
@@ -69,7 +69,7 @@ pub struct Backlog {
 }
 
 pub struct Delivery {
-    pub event: FileChanges,
+    pub event: FileEvent,
     /// How many decoders have taken it and not finished it.
     pub earlier_attempts: u64,
     pub receipt: Box<dyn Receipt>,
@@ -81,3 +81,5 @@ pub trait Receipt: Send + Sync {
     async fn keep(&self);
     async fn finish(self: Box<Self>);
 }
+
+former_names!(event);

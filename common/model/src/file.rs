@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use crate::digest::digest;
 
 /// Parts an archive's path from its member's in `__file`.
-pub const MEMBER_MARK: &str = "!/";
+pub const MEMBER_SEPARATOR: &str = "!/";
 
 /// One container, bucket or local folder of a pipeline: the unit that a scanner is given.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -75,7 +75,7 @@ impl FileId {
 
 /// What `__file` holds for the rows of `member`, which is empty when the file at `path` is no archive.
 pub fn member_path(path: &str, member: &str) -> String {
-    if member.is_empty() { path.to_owned() } else { format!("{path}{MEMBER_MARK}{member}") }
+    if member.is_empty() { path.to_owned() } else { format!("{path}{MEMBER_SEPARATOR}{member}") }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,3 +101,5 @@ pub struct Labels {
     pub metadata: Option<String>,
     pub tags: Option<String>,
 }
+
+former_names!(file);

@@ -66,7 +66,7 @@ pub struct Contents {
     pub size: u64,
     /// What `__version` holds in the rows. Empty where the table has no such column.
     pub row_version: String,
-    pub fed: Vec<Fed>,
+    pub fed: Vec<TableRows>,
     pub rows_rejected: u64,
     /// Records that a rule left out. With those loaded and those rejected, they are all that were read.
     pub rows_skipped: u64,
@@ -75,7 +75,7 @@ pub struct Contents {
 
 /// The rows that a file, or one member of it, put into a table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fed {
+pub struct TableRows {
     /// The table's id.
     pub table: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -182,3 +182,5 @@ impl LedgerEntry {
         }
     }
 }
+
+former_names!(ledger);

@@ -1,6 +1,9 @@
 //! The vocabulary that the roles share, free of I/O: files and their versions, column types, tables, batches,
 //! the ledger's entries, classes of error, and the traits through which the roles reach one another.
 
+#[macro_use]
+mod deprecated;
+
 pub mod batch;
 pub mod decimal;
 pub mod digest;
@@ -9,13 +12,15 @@ pub mod fault;
 pub mod file;
 pub mod ledger;
 pub mod load;
-pub mod mark;
 pub mod moment;
 pub mod names;
 pub mod report;
+pub mod status_change;
 pub mod storage;
 pub mod table;
 pub mod types;
 pub mod wire;
 
 pub use fault::{Class, Fault, Result};
+
+former_names!(root);

@@ -26,14 +26,14 @@ pub trait Loader: Send + Sync {
     async fn prepare(&self) -> Result<()>;
 
     /// The files of a listing page that differ from the ledger.
-    async fn changed(&self, page: Vec<Seen>, retry_failed: bool) -> Result<Vec<Changed>>;
+    async fn changed(&self, page: Vec<MatchedFile>, retry_failed: bool) -> Result<Vec<PendingFile>>;
 
     /// Step 1 of a load, before any object is read: an answer for each write of the lease, in order. The claim
     /// lapses unless it is renewed.
     async fn claim(&self, lease: &Lease) -> Result<Vec<Claimed>>;
 
     /// Keeps a claim alive, or gives it up. Leases only save work, so this cannot fail.
-    async fn hold(&self, lease: &Lease, hold: Hold);
+    async fn hold(&self, lease: &Lease, hold: LeaseAction);
 
     async fn tables(&self, query: TableQuery) -> Result<Vec<Table>>;
 
@@ -41,10 +41,10 @@ pub trait Loader: Send + Sync {
     /// view, blocks this change, while files that need none can load.
     async fn reshape(&self, needs: Needs) -> Result<Reshaped>;
 
-    /// Commits the load whole on [`Part::Commit`]; if `parts` ends before that, nothing is written. A revision
+    /// Commits the load whole on [`LoadPart::Commit`]; if `parts` ends before that, nothing is written. A revision
     /// that has moved is a `Moved` fault. After a `Passing` fault the load may or may not have been committed,
     /// and the next claim tells which. Only a plan that compares finds mismatches, and it commits nothing.
-    async fn load(&self, plan: Plan, parts: BoxStream<'static, Part>) -> Result<Vec<Tally>>;
+    async fn load(&self, plan: Plan, parts: BoxStream<'static, LoadPart>) -> Result<Vec<Tally>>;
 
     /// One page of the ledger, in the order of keys.
     async fn files(&self, query: FileQuery) -> Result<Vec<(FileId, LedgerEntry)>>;
@@ -83,14 +83,14 @@ pub async fn all_files(loader: &dyn Loader, group: Group) -> Result<Vec<(FileId,
 
 /// A listed file that a rule takes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Seen {
+pub struct MatchedFile {
     pub file: FileId,
     pub version: FileVersion,
     pub fingerprint: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Changed {
+pub struct PendingFile {
     /// The file's place in the page.
     pub position: usize,
     /// For its event.
@@ -115,7 +115,7 @@ pub struct Write {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hold {
+pub enum LeaseAction {
     Renew,
     Release,
 }
@@ -185,18 +185,18 @@ pub struct Plan {
 pub struct PlannedTable {
     pub id: String,
     pub revision: u64,
-    pub treatment: Treatment,
+    pub treatment: WriteMode,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Treatment {
-    /// The new rows join the others.
+pub enum WriteMode {
+    /// The load's rows join those that the table has.
     Update,
-    /// They take the place of all the others.
+    /// The load's rows replace all that the table has.
     Refill,
-    /// So do these columns.
+    /// The table is made again with these columns, and holds only the load's rows.
     Rebuild(Box<Table>),
-    /// They are only compared with those that the table has.
+    /// The load's rows are compared with those that the table has, and nothing is written.
     Compare,
 }
 
@@ -208,12 +208,12 @@ pub struct PlannedFile {
     pub fingerprint: String,
     /// The id of its dataset, or empty.
     pub dataset: String,
-    pub change: Change,
+    pub change: RowAction,
 }
 
 /// What a load does to a file's rows.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Change {
+pub enum RowAction {
     Keep,
     Write(Box<NewRows>),
     /// Those of every version go.
@@ -232,7 +232,7 @@ pub struct NewRows {
 
 #[derive(Clone, Debug, PartialEq)]
 #[allow(clippy::large_enum_variant, reason = "nearly every part is of the large kind")]
-pub enum Part {
+pub enum LoadPart {
     Rows(Batch),
     Rejects(Rejects),
     /// The decoder is alive, but has nothing to send yet.
@@ -265,3 +265,5 @@ pub struct Tally {
     pub row_version: String,
     pub rows: u64,
 }
+
+former_names!(load);

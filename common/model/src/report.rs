@@ -15,13 +15,14 @@ use crate::{Fault, Result};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Journal {
     /// The latest first. The limit holds for changes to tables and for the other lines apart.
-    pub history: Vec<Happening>,
+    pub history: Vec<HistoryEntry>,
     pub rejects: Vec<RejectReport>,
 }
 
 /// A sync that did something, a change to a table, or a command.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Happening {
+#[schema(as = Happening)]
+pub struct HistoryEntry {
     pub at: DateTime<Utc>,
     pub text: String,
     /// As `schema.name`, or empty if no table changed.
@@ -181,3 +182,5 @@ pub struct FileFailure {
     pub file: String,
     pub error: String,
 }
+
+former_names!(report);

@@ -87,15 +87,17 @@ pub enum Origin {
 #[async_trait]
 pub trait Inbox: Send + Sync {
     /// Waits a short while for some. Each comes again unless it is deleted.
-    async fn receive(&self) -> Result<Vec<Letter>>;
+    async fn receive(&self) -> Result<Vec<InboxMessage>>;
 
     /// Takes all that one call received.
-    async fn delete(&self, letters: &[Letter]) -> Result<()>;
+    async fn delete(&self, letters: &[InboxMessage]) -> Result<()>;
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Letter {
+pub struct InboxMessage {
     pub id: String,
     pub receipt: String,
     pub body: Vec<u8>,
 }
+
+former_names!(storage);

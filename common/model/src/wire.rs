@@ -3,11 +3,11 @@
 use blobsluice_proto::{self as proto, Nothing, group, part, planned_file, planned_table};
 use chrono::{DateTime, Utc};
 
-use crate::event::{FileChange, FileChanges};
+use crate::event::{FileChange, FileEvent};
 use crate::file::{FileId, FileVersion, Labels, ObjectName, Shard};
-use crate::ledger::{Contents, Fed, FileStatus, LedgerEntry, Outcome};
+use crate::ledger::{Contents, FileStatus, LedgerEntry, Outcome, TableRows};
 use crate::load::*;
-use crate::report::{Happening, Journal, RejectReport};
+use crate::report::{HistoryEntry, Journal, RejectReport};
 use crate::table::{Capacity, Column, Demand, Field, Layout, Needs, Table, TableKey, TableName};
 use crate::types::ColumnType;
 use crate::{Class, Fault, Result};
@@ -83,11 +83,11 @@ alike! {
     Shard => Shard { source, container }
     ObjectName => ObjectName { name, version_id }
     FileChange => FileChange { object, size, write }
-    FileChanges => FileChanges { shard, files }
+    FileEvent => FileChanges { shard, files }
     Fault => Fault { class, cause, remedy, member, line }
     FileId => FileId { path, version_id }
     FileVersion => FileVersion { etag, modified_at, size, labels }
-    Fed => Fed { table, member, rows }
+    TableRows => Fed { table, member, rows }
     Contents => Contents { hash, size, row_version, fed, rows_rejected, rows_skipped, warnings }
     LedgerEntry => LedgerEntry { revision, status, version, fingerprint, failure, contents }
     TableKey => TableKey { schema, name, origin, dataset }
@@ -98,8 +98,8 @@ alike! {
     Field => Field { name, kind, demand, beyond_float }
     Needs => Needs { key, layout, headers }
     Reshaped => Reshaped { table, warnings }
-    Seen => Seen { file, version, fingerprint }
-    Changed => Changed { position, write, status }
+    MatchedFile => Seen { file, version, fingerprint }
+    PendingFile => Changed { position, write, status }
     Write => Write { file, id }
     Lease => Lease { holder, writes }
     Labels => Labels { metadata, tags }
@@ -111,7 +111,7 @@ alike! {
     Rejects => Rejects { file, member, rows }
     FileQuery => FileQuery { group, after, limit, status, containing }
     Tally => Tally { file, row_version, rows }
-    Happening => Happening { at, text, table }
+    HistoryEntry => Happening { at, text, table }
     RejectReport => RejectReport { file, row }
     Journal => Journal { history, rejects }
 }
@@ -155,7 +155,7 @@ wire!(TableQuery => proto::TablesRequest,
     },
     |sent| if sent.all { Self::All } else { Self::Ids(sent.ids) });
 
-message!(Treatment => planned_table::Treatment,
+message!(WriteMode => planned_table::Treatment,
 |own| match own {
     Self::Update => planned_table::Treatment::Update(Nothing {}),
     Self::Refill => planned_table::Treatment::Refill(Nothing {}),
@@ -169,7 +169,7 @@ message!(Treatment => planned_table::Treatment,
     planned_table::Treatment::Compare(_) => Self::Compare,
 });
 
-message!(Change => planned_file::Change,
+message!(RowAction => planned_file::Change,
 |own| match own {
     Self::Keep => planned_file::Change::Keep(Nothing {}),
     Self::Write(rows) => planned_file::Change::Rows((*rows).pack()),
@@ -207,7 +207,7 @@ wire!(Outcome => proto::Outcome,
     _ => return Err(unknown()),
 });
 
-wire!(Part => proto::Part,
+wire!(LoadPart => proto::Part,
 |own| proto::Part { part: Some(match own {
     Self::Rows(batch) => part::Part::Rows(batch),
     Self::Rejects(rejects) => part::Part::Rejects(rejects.pack()),

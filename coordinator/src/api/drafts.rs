@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
-use blobsluice_config::{Mistake, Part, Pipeline, redacted, restored, shown};
+use blobsluice_config::{Mistake, Pipeline, Section, redacted, restored, shown};
 use blobsluice_model::Fault;
 use serde::Deserialize;
 use serde_json::Value;
@@ -88,7 +88,7 @@ impl Api {
 )]
 async fn read_draft(Json(file): Json<PipelineText>) -> Answer<Value> {
     Pipeline::parse(&file.text)?;
-    let keys = redacted(&file.text, &Part::ALL)?;
+    let keys = redacted(&file.text, &Section::ALL)?;
     typed(serde_json::from_str(&keys).map_err(Fault::bug))
 }
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use blobsluice_model::file::{FileId, MEMBER_MARK};
+use blobsluice_model::file::{FileId, MEMBER_SEPARATOR};
 use blobsluice_model::ledger::{FileStatus, LedgerEntry, Outcome};
 use blobsluice_model::load::{FileQuery, Group, TableQuery, all_files, pages};
-use blobsluice_model::mark::{Marked, mark};
 use blobsluice_model::report::{Summary, counted};
+use blobsluice_model::status_change::{StatusChange, change_statuses};
 use blobsluice_model::table::Table;
 use blobsluice_model::{Class, Fault, Result};
 use chrono::{DateTime, Utc};
@@ -48,7 +48,7 @@ pub struct Mended {
 
 /// A member's path stands for its archive.
 fn is_named(file: &FileId, path: &str) -> bool {
-    path.strip_prefix(&file.path).is_some_and(|rest| rest.is_empty() || rest.starts_with(MEMBER_MARK))
+    path.strip_prefix(&file.path).is_some_and(|rest| rest.is_empty() || rest.starts_with(MEMBER_SEPARATOR))
 }
 
 impl Operator {
@@ -86,14 +86,14 @@ impl Operator {
             });
             is_found |= !page.is_empty();
             fed.extend(page.iter().flat_map(|(_, entry)| &entry.contents.fed).map(|fed| fed.table.clone()));
-            let mut marked = Vec::new();
+            let mut changes = Vec::new();
             for (file, _) in page.into_iter().filter(|_| !resync.rebuild) {
                 let Some((.., route)) = self.pipeline.locate(&file) else { continue };
                 let dataset = route.dataset().to_owned();
                 if !dataset.is_empty() && replayable.insert(dataset.clone()) {
                     self.refuse_if_gone(&dataset).await?;
                 }
-                marked.push(Marked {
+                changes.push(StatusChange {
                     file,
                     fingerprint: route.fingerprint,
                     dataset,
@@ -105,7 +105,8 @@ impl Operator {
                 FileStatus::Skipped => resync.file.is_some() || resync.since.is_some(),
                 _ => true,
             };
-            mended.files_marked += mark(&*self.loader, &self.pipeline.settings(), &marked, applies).await?;
+            mended.files_marked +=
+                change_statuses(&*self.loader, &self.pipeline.settings(), &changes, applies).await?;
         }
         if let Some(path) = resync.file.as_ref().filter(|_| !is_found) {
             return Err(Fault::needs_person(
@@ -178,12 +179,12 @@ impl Operator {
         };
         let (dataset, outcome) =
             (route.dataset().to_owned(), Outcome::Skipped { version: Default::default() });
-        let marked = Marked { file, fingerprint: route.fingerprint, dataset, outcome };
+        let change = StatusChange { file, fingerprint: route.fingerprint, dataset, outcome };
         let applies = |entry: &LedgerEntry| {
             matches!(entry.status, FileStatus::Deleted | FileStatus::Failed | FileStatus::Held)
                 && !entry.contents.is_in_place()
         };
-        mark(&*self.loader, &self.pipeline.settings(), &[marked], applies).await
+        change_statuses(&*self.loader, &self.pipeline.settings(), &[change], applies).await
     }
 
     pub(super) async fn skip(&self, skip: Skip) -> Result<Mended> {
@@ -197,14 +198,19 @@ impl Operator {
                 skip.file.iter().all(|path| is_named(&it.file(), path))
                     && skip.before.is_none_or(|time| it.listed.version.modified_at < time)
             });
-            let marked = self.behind(&page).await?.into_iter().map(|(taken, _)| Marked {
+            let changes = self.behind(&page).await?.into_iter().map(|(taken, _)| StatusChange {
                 file: taken.file(),
                 fingerprint: taken.route.fingerprint.clone(),
                 dataset: taken.route.dataset().to_owned(),
                 outcome: Outcome::Skipped { version: taken.listed.version.clone() },
             });
-            mended.files_marked +=
-                mark(&*self.loader, &self.pipeline.settings(), &marked.collect::<Vec<_>>(), |_| true).await?;
+            mended.files_marked += change_statuses(
+                &*self.loader,
+                &self.pipeline.settings(),
+                &changes.collect::<Vec<_>>(),
+                |_| true,
+            )
+            .await?;
         }
         if let Some(path) = skip.file.as_ref().filter(|_| mended.files_marked == 0) {
             mended.files_marked = self.skip_withdrawn(path).await?;

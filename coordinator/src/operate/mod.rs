@@ -12,7 +12,7 @@ use std::sync::Arc;
 use blobsluice_config::{Pipeline, Route};
 use blobsluice_model::file::{FileId, Shard};
 use blobsluice_model::ledger::FileStatus;
-use blobsluice_model::load::{Loader, Seen};
+use blobsluice_model::load::{Loader, MatchedFile};
 use blobsluice_model::report::Inspector;
 use blobsluice_model::storage::{Listed, Storage};
 use blobsluice_model::{Fault, Result};
@@ -114,7 +114,7 @@ impl Operator {
 
     /// Those of the page that the ledger does not have as they are, each with its state.
     async fn behind<'a>(&self, page: &'a [Taken]) -> Result<Vec<(&'a Taken, FileStatus)>> {
-        let seen = |it: &Taken| Seen {
+        let seen = |it: &Taken| MatchedFile {
             file: it.file(),
             version: it.listed.version.clone(),
             fingerprint: it.route.fingerprint.clone(),

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use blobsluice_model::file::FileId;
 use blobsluice_model::ledger::{FileStatus, LedgerEntry};
 use blobsluice_model::load::{FileQuery, Group, TableQuery, pages};
-use blobsluice_model::report::{Happening, RejectReport};
+use blobsluice_model::report::{HistoryEntry, RejectReport};
 use blobsluice_model::table::Column;
 use blobsluice_model::{Fault, Result};
 use chrono::{DateTime, Utc};
@@ -46,7 +46,7 @@ pub struct Status {
     pub files: Vec<FileState>,
     pub rows_rejected: u64,
     pub rejects: Vec<RejectReport>,
-    pub history: Vec<Happening>,
+    pub history: Vec<HistoryEntry>,
     pub errors: Vec<Fault>,
 }
 

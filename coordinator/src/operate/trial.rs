@@ -1,6 +1,6 @@
 //! What can be tried of a pipeline that is not applied. Each trial needs the secrets of only one role.
 
-use blobsluice_config::Part;
+use blobsluice_config::Section;
 use blobsluice_model::Result;
 use blobsluice_model::file::Shard;
 use serde::{Deserialize, Serialize};
@@ -48,8 +48,8 @@ pub struct PublicKey {
 
 impl Trial {
     /// The part of the pipeline whose secrets it has no use for.
-    pub fn unneeded(&self) -> Part {
-        if matches!(self, Self::Destination) { Part::Sources } else { Part::Destination }
+    pub fn unneeded(&self) -> Section {
+        if matches!(self, Self::Destination) { Section::Sources } else { Section::Destination }
     }
 }
 

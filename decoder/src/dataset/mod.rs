@@ -7,11 +7,11 @@ mod plan;
 
 use std::collections::HashMap;
 
-use blobsluice_config::{Instalment, Pipeline};
+use blobsluice_config::{ExportPart, Pipeline};
 use blobsluice_model::event::SMALL_FILE_BYTES;
 use blobsluice_model::file::FileId;
 use blobsluice_model::ledger::{FileStatus, LedgerEntry, Outcome};
-use blobsluice_model::load::{Change, Group, Write, all_files};
+use blobsluice_model::load::{Group, RowAction, Write, all_files};
 use blobsluice_model::report::Summary;
 use blobsluice_model::{Class, Fault, Result};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -36,8 +36,8 @@ impl Known {
         }
     }
 
-    pub fn instalment(&self) -> Option<Instalment> {
-        Some(Instalment::parse(self.item.write.file.path.rsplit('/').next()?)?.1)
+    pub fn instalment(&self) -> Option<ExportPart> {
+        Some(ExportPart::parse(self.item.write.file.path.rsplit('/').next()?)?.1)
     }
 
     /// `None` for a file that plays no part.
@@ -241,8 +241,11 @@ impl Dataset<'_> {
         match job.run(summary).await {
             Ok(done) => {
                 for ((place, item), outcome) in written.into_iter().zip(job.items).zip(done.outcomes) {
-                    let entry =
-                        item.entry.clone().after(outcome, &item.fingerprint, item.change() == Change::Purge);
+                    let entry = item.entry.clone().after(
+                        outcome,
+                        &item.fingerprint,
+                        item.change() == RowAction::Purge,
+                    );
                     self.revisions.insert(item.write.file.clone(), entry.revision);
                     self.files[place].item = Item { entry, action: Action::Leave, ..item };
                 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use blobsluice_config::{Instalment, Mode};
+use blobsluice_config::{ExportPart, Mode};
 use blobsluice_model::Fault;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub enum State {
 #[derive(Clone, Copy, Debug)]
 pub struct Facts<'a> {
     pub path: &'a str,
-    pub instalment: Instalment,
+    pub instalment: ExportPart,
     pub state: State,
     /// The tables hold some version of it.
     pub is_applied: bool,
@@ -129,8 +129,8 @@ fn trouble(group: &[Facts<'_>]) -> Option<Option<Fault>> {
     {
         if part > wanted {
             let name = file.path.rsplit('/').next().unwrap_or_default();
-            let dataset = Instalment::parse(name).map_or("", |(dataset, _)| dataset);
-            let ending = Instalment { part: Some(wanted), ..file.instalment }.ending();
+            let dataset = ExportPart::parse(name).map_or("", |(dataset, _)| dataset);
+            let ending = ExportPart { part: Some(wanted), ..file.instalment }.ending();
             return held(format!("{dataset}{ending} is missing"), "send that part, or a newer `full`");
         }
         wanted = part + 1;
@@ -160,7 +160,7 @@ mod tests {
                 "gone" => (State::Gone, true),
                 _ => (State::Skipped, false),
             };
-            Facts { path, instalment: Instalment::parse(path).unwrap().1, state, is_applied }
+            Facts { path, instalment: ExportPart::parse(path).unwrap().1, state, is_applied }
         });
         let Step { base, read, refills, obstacle } = next_step(&facts.collect::<Vec<_>>());
         let verb = if refills { "refill" } else { "read" };

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use blobsluice_model::ledger::Outcome;
-use blobsluice_model::load::{Change, Group, Plan, PlannedTable, TableQuery, Tally, Treatment};
+use blobsluice_model::load::{Group, Plan, PlannedTable, RowAction, TableQuery, Tally, WriteMode};
 use blobsluice_model::report::{FileFailure, Summary};
 use blobsluice_model::table::Table;
 use blobsluice_model::{Fault, Result};
@@ -99,7 +99,7 @@ impl<'a> Job<'a> {
 
     fn likely_tables(&self) -> BTreeSet<String> {
         let mut ids = self.subjects.clone();
-        for item in self.items.iter().filter(|item| item.change() != Change::Keep) {
+        for item in self.items.iter().filter(|item| item.change() != RowAction::Keep) {
             ids.extend(item.entry.contents.fed.iter().map(|fed| fed.table.clone()));
             let Some(reading) = item.reading() else { continue };
             let location = &reading.source.location;
@@ -129,10 +129,10 @@ impl<'a> Job<'a> {
     fn plan(&self, tables: &[Table]) -> Plan {
         let planned = tables.iter().map(|table| {
             let treatment = match (self.purpose, self.is_subject(table)) {
-                (Purpose::Compare, _) => Treatment::Compare,
-                (Purpose::Refill, true) => Treatment::Refill,
-                (Purpose::Rebuild, true) => Treatment::Rebuild(table.clone().into()),
-                (Purpose::Update, _) | (_, false) => Treatment::Update,
+                (Purpose::Compare, _) => WriteMode::Compare,
+                (Purpose::Refill, true) => WriteMode::Refill,
+                (Purpose::Rebuild, true) => WriteMode::Rebuild(table.clone().into()),
+                (Purpose::Update, _) | (_, false) => WriteMode::Update,
             };
             PlannedTable { id: table.key.id(), revision: table.revision, treatment }
         });

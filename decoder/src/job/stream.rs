@@ -7,7 +7,7 @@ use std::time::Duration;
 use blobsluice_config::Pipeline;
 use blobsluice_model::batch::{self, BATCH_BYTES};
 use blobsluice_model::ledger::{Contents, Outcome};
-use blobsluice_model::load::{Part, Plan};
+use blobsluice_model::load::{LoadPart, Plan};
 use blobsluice_model::table::Table;
 use blobsluice_model::{Class, Fault};
 use futures::{StreamExt, stream};
@@ -36,7 +36,7 @@ impl Job<'_> {
         let decoding = blocking(move |abandoned| producer.run(&actions, abandoned));
         let loading = async {
             let (mut held, mut bytes) = (Vec::new(), 0);
-            while bytes < HELD_BYTES && !matches!(held.last(), Some(Part::Commit(_))) {
+            while bytes < HELD_BYTES && !matches!(held.last(), Some(LoadPart::Commit(_))) {
                 let parcel: Parcel = receiver.recv().await?;
                 bytes += parcel.bytes;
                 held.extend(parcel.parts);
@@ -44,7 +44,7 @@ impl Job<'_> {
             let rest = stream::unfold(receiver, async |mut receiver| {
                 let parts = match tokio::time::timeout(HEARTBEAT, receiver.recv()).await {
                     Ok(parcel) => parcel?.parts,
-                    Err(_) => vec![Part::Heartbeat],
+                    Err(_) => vec![LoadPart::Heartbeat],
                 };
                 Some((stream::iter(parts), receiver))
             });
@@ -71,19 +71,19 @@ fn hung_up() -> Fault {
 /// Parts change threads together, since waking one for each small file would cost more than decoding it.
 #[derive(Default)]
 struct Parcel {
-    parts: Vec<Part>,
+    parts: Vec<LoadPart>,
     bytes: usize,
 }
 
 impl Parcel {
     /// Whether it is now due.
-    fn add(&mut self, part: Part) -> bool {
+    fn add(&mut self, part: LoadPart) -> bool {
         self.bytes += match &part {
-            Part::Rows(batch) => batch::byte_size(batch),
-            Part::Rejects(rejects) => rejects.rows.iter().map(|row| 100 + row.raw.len()).sum(),
-            Part::Heartbeat | Part::Commit(_) => 0,
+            LoadPart::Rows(batch) => batch::byte_size(batch),
+            LoadPart::Rejects(rejects) => rejects.rows.iter().map(|row| 100 + row.raw.len()).sum(),
+            LoadPart::Heartbeat | LoadPart::Commit(_) => 0,
         };
-        let is_due = self.bytes >= BATCH_BYTES / 2 || matches!(part, Part::Commit(_));
+        let is_due = self.bytes >= BATCH_BYTES / 2 || matches!(part, LoadPart::Commit(_));
         self.parts.push(part);
         is_due
     }
@@ -101,7 +101,7 @@ impl Producer {
     fn run(self, actions: &[Action], abandoned: &CancellationToken) -> Result<Vec<Outcome>, (usize, Halt)> {
         let mut parcel = Parcel::default();
         let mut emit = |part| {
-            if let Part::Rows(batch) = &part {
+            if let LoadPart::Rows(batch) = &part {
                 self.rows.fetch_add(batch::row_count(batch) as u64, Ordering::Relaxed);
             }
             if parcel.add(part) {
@@ -135,7 +135,7 @@ impl Producer {
             .enumerate()
             .map(|(place, action)| outcome(place, action).map_err(|halt| (place, halt)));
         let outcomes = outcomes.collect::<Result<Vec<_>, _>>()?;
-        emit(Part::Commit(outcomes.clone())).map_err(|fault| (0, fault.into()))?;
+        emit(LoadPart::Commit(outcomes.clone())).map_err(|fault| (0, fault.into()))?;
         Ok(outcomes)
     }
 }

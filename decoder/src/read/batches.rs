@@ -5,8 +5,8 @@ use std::ops::Range;
 use blobsluice_config::Pipeline;
 use blobsluice_model::Result;
 use blobsluice_model::batch::BATCH_BYTES;
-use blobsluice_model::ledger::Fed;
-use blobsluice_model::load::{Part, Reject, Rejects};
+use blobsluice_model::ledger::TableRows;
+use blobsluice_model::load::{LoadPart, Reject, Rejects};
 use blobsluice_model::table::{Table, TableKey};
 use indexmap::IndexMap;
 
@@ -22,7 +22,7 @@ pub struct Outlet<'a> {
     pub member: &'a str,
     /// Those of the plan.
     pub tables: &'a [Table],
-    pub emit: &'a mut dyn FnMut(Part) -> Result<()>,
+    pub emit: &'a mut dyn FnMut(LoadPart) -> Result<()>,
 }
 
 pub struct Batches<'a> {
@@ -115,7 +115,7 @@ impl<'a> Batches<'a> {
     }
 
     /// Sends what is left.
-    pub fn finish(&mut self, fields: &[FileField], roles: &Roles) -> Result<Vec<Fed>, Halt> {
+    pub fn finish(&mut self, fields: &[FileField], roles: &Roles) -> Result<Vec<TableRows>, Halt> {
         // A header alone makes its table and columns.
         if !fields.is_empty() && !roles.has_clients() {
             self.place_of(None, roles)?;
@@ -124,7 +124,7 @@ impl<'a> Batches<'a> {
         for builder in self.builders.values_mut().flatten() {
             builder.bind(fields)?;
             self.outlet.send(builder, fields, true)?;
-            fed.push(Fed {
+            fed.push(TableRows {
                 table: builder.table.key.id(),
                 member: self.outlet.member.to_owned(),
                 rows: builder.rows,
@@ -149,7 +149,11 @@ impl<'a> Batches<'a> {
         }
         self.reject_bytes = 0;
         let (file, member) = (self.outlet.file, self.outlet.member.to_owned());
-        (self.outlet.emit)(Part::Rejects(Rejects { file, member, rows: std::mem::take(&mut self.rejects) }))
+        (self.outlet.emit)(LoadPart::Rejects(Rejects {
+            file,
+            member,
+            rows: std::mem::take(&mut self.rejects),
+        }))
     }
 }
 
@@ -157,6 +161,6 @@ impl Outlet<'_> {
     fn send(&mut self, builder: &mut Builder<'_>, fields: &[FileField], is_last: bool) -> Result<()> {
         builder
             .finish(self.file, self.member, fields, is_last)
-            .map_or(Ok(()), |batch| (self.emit)(Part::Rows(batch)))
+            .map_or(Ok(()), |batch| (self.emit)(LoadPart::Rows(batch)))
     }
 }

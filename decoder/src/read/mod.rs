@@ -16,8 +16,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use blobsluice_config::{Mode, OnTypeConflict, Pipeline};
 use blobsluice_model::file::{ObjectName, Shard};
-use blobsluice_model::ledger::Fed;
-use blobsluice_model::load::Part;
+use blobsluice_model::ledger::TableRows;
+use blobsluice_model::load::LoadPart;
 use blobsluice_model::table::{Needs, Table};
 use blobsluice_model::{Fault, Result};
 
@@ -67,7 +67,7 @@ pub struct Survey {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Decoded {
-    pub fed: Vec<Fed>,
+    pub fed: Vec<TableRows>,
     pub rows_rejected: u64,
     pub rows_skipped: u64,
     /// The members that gave no row. A plain file is the member with no name.
@@ -77,7 +77,7 @@ pub struct Decoded {
 
 impl Decoded {
     /// `before` is what the file's last version gave.
-    pub fn warn_if_emptied(&mut self, before: &[Fed]) {
+    pub fn warn_if_emptied(&mut self, before: &[TableRows]) {
         let had_rows: HashSet<&str> =
             before.iter().filter(|fed| fed.rows > 0).map(|fed| &*fed.member).collect();
         let emptied =
@@ -142,7 +142,7 @@ pub fn decode(
     place: u32,
     tables: &[Table],
     survey: Option<&Survey>,
-    emit: &mut dyn FnMut(Part) -> Result<()>,
+    emit: &mut dyn FnMut(LoadPart) -> Result<()>,
 ) -> Result<Decoded, Halt> {
     let mut decoded = Decoded::default();
     let mut is_taken = false;
@@ -174,7 +174,7 @@ fn build<'a>(
     outlet: Outlet<'a>,
     survey: Option<&'a Survey>,
     extent: Extent,
-) -> Result<(Notes, Vec<Fed>), Halt> {
+) -> Result<(Notes, Vec<TableRows>), Halt> {
     let surveyed = survey.and_then(|survey| survey.members.get(&member.name));
     let rescues = file.pipeline.rules()[member.target.rule].on_type_conflict == OnTypeConflict::Rescue;
     let guide = Guide { surveyed, settled: survey.is_some_and(|survey| survey.extent == extent), rescues };

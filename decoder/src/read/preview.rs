@@ -3,7 +3,7 @@
 use blobsluice_model::Result;
 use blobsluice_model::batch::{self, Batch, ColumnView};
 use blobsluice_model::file::member_path;
-use blobsluice_model::load::Part;
+use blobsluice_model::load::LoadPart;
 use blobsluice_model::report::Preview;
 use blobsluice_model::table::{Table, TableKey};
 use blobsluice_model::types::ColumnType;
@@ -36,10 +36,10 @@ pub fn preview(file: File<'_>) -> Result<Vec<Preview>> {
         let (mut rows, mut rejects) = (Vec::new(), Vec::new());
         let mut emit = |part| {
             match part {
-                Part::Rows(batch) if rows.len() < SHOWN_ROWS => {
+                LoadPart::Rows(batch) if rows.len() < SHOWN_ROWS => {
                     rows.extend(first_rows(&batch, &table, SHOWN_ROWS)?)
                 }
-                Part::Rejects(more) if rejects.len() < SHOWN_ROWS => {
+                LoadPart::Rejects(more) if rejects.len() < SHOWN_ROWS => {
                     rejects.extend(more.rows.into_iter().take(SHOWN_ROWS))
                 }
                 _ => {}

@@ -6,7 +6,7 @@ use blobsluice_model::batch::{self, BATCH_BYTES, Batch};
 use blobsluice_model::file::member_path;
 use blobsluice_model::ledger::{FileStatus, LedgerEntry, Outcome};
 use blobsluice_model::load::{
-    Change, Group, NewRows, Part, Plan, PlannedFile, Rejects, TableQuery, Tally, Treatment,
+    Group, LoadPart, NewRows, Plan, PlannedFile, Rejects, RowAction, TableQuery, Tally, WriteMode,
 };
 use blobsluice_model::table::Table;
 use blobsluice_model::{Fault, Result};
@@ -35,7 +35,7 @@ impl PipelineLoader {
     pub(super) async fn run_load(
         &self,
         plan: Plan,
-        mut parts: BoxStream<'static, Part>,
+        mut parts: BoxStream<'static, LoadPart>,
     ) -> Result<Vec<Tally>> {
         let mut load = match self.patiently(|| self.begin(&plan)).await? {
             Some(load) => load,
@@ -47,10 +47,10 @@ impl PipelineLoader {
         let deadline = self.pipeline.destination.stall_timeout;
         let outcomes = loop {
             match tokio::time::timeout(deadline, parts.next()).await {
-                Ok(Some(Part::Rows(batch))) => load.append(&batch).await?,
-                Ok(Some(Part::Rejects(rejects))) => load.reject(rejects).await?,
-                Ok(Some(Part::Heartbeat)) => load.session.pulse().await?,
-                Ok(Some(Part::Commit(outcomes))) => break outcomes,
+                Ok(Some(LoadPart::Rows(batch))) => load.append(&batch).await?,
+                Ok(Some(LoadPart::Rejects(rejects))) => load.reject(rejects).await?,
+                Ok(Some(LoadPart::Heartbeat)) => load.session.pulse().await?,
+                Ok(Some(LoadPart::Commit(outcomes))) => break outcomes,
                 Ok(None) => return Err(Fault::passing("the decoder gave the load up")),
                 Err(_) => return Err(Fault::passing("the decoder fell silent")),
             }
@@ -80,7 +80,7 @@ impl PipelineLoader {
             locks.insert(format!("dataset {pipeline} {id}"), Lock::Exclusive);
         }
         for planned in &plan.tables {
-            let is_shared = matches!(planned.treatment, Treatment::Update | Treatment::Compare);
+            let is_shared = matches!(planned.treatment, WriteMode::Update | WriteMode::Compare);
             locks.insert(
                 shape_lock(pipeline, &planned.id),
                 if is_shared { Lock::Shared } else { Lock::Exclusive },
@@ -100,7 +100,7 @@ impl PipelineLoader {
             let record = record.ok_or_else(|| Fault::moved("a table has changed"))?;
             tables.push(match (session.find(&record).await?, &planned.treatment) {
                 (Found::Nothing | Found::Foreign, _) => return Ok(None),
-                (Found::Ours(_), Treatment::Rebuild(table)) => {
+                (Found::Ours(_), WriteMode::Rebuild(table)) => {
                     // The commit asks again. Asking now spares reading all the files first.
                     if !plan.force {
                         refuse_if_users_would_lose_values(&mut *session, &record).await?;
@@ -140,18 +140,18 @@ impl PipelineLoader {
 
 impl Load<'_> {
     fn compares(&self) -> bool {
-        self.plan.tables.iter().any(|planned| planned.treatment == Treatment::Compare)
+        self.plan.tables.iter().any(|planned| planned.treatment == WriteMode::Compare)
     }
 
     async fn make_room(&mut self) -> Result<()> {
         let mut staying = BTreeMap::new();
         for (planned, TableRecord { table, .. }) in self.plan.tables.iter().zip(&self.tables) {
             match planned.treatment {
-                Treatment::Update => drop(staying.insert(planned.id.clone(), table)),
-                Treatment::Refill => self.session.clear(table).await?,
-                Treatment::Rebuild(_) | Treatment::Compare => {}
+                WriteMode::Update => drop(staying.insert(planned.id.clone(), table)),
+                WriteMode::Refill => self.session.clear(table).await?,
+                WriteMode::Rebuild(_) | WriteMode::Compare => {}
             }
-            if table.is_keyed() || matches!(planned.treatment, Treatment::Rebuild(_) | Treatment::Compare) {
+            if table.is_keyed() || matches!(planned.treatment, WriteMode::Rebuild(_) | WriteMode::Compare) {
                 self.session.stage(table).await?;
             }
         }
@@ -220,7 +220,7 @@ impl Load<'_> {
         }
         self.session.add_rejects(self.rejects).await?;
         for (planned, record) in self.plan.tables.iter().zip(&self.tables) {
-            let rebuilds = matches!(planned.treatment, Treatment::Rebuild(_));
+            let rebuilds = matches!(planned.treatment, WriteMode::Rebuild(_));
             let mut keys_to_keep = 0;
             if rebuilds {
                 let stored = self.session.tables(&TableQuery::Ids(vec![planned.id.clone()])).await?.pop();
@@ -238,7 +238,7 @@ impl Load<'_> {
             if rebuilds || record.table.is_keyed() {
                 self.session.merge(&record.table).await?;
             }
-            if record.table.is_keyed() && planned.treatment == Treatment::Update {
+            if record.table.is_keyed() && planned.treatment == WriteMode::Update {
                 let files = reloaded(self.plan, &self.entries, &outcomes, &planned.id);
                 if !files.is_empty() {
                     self.session.recount(&record.table, &files).await?;
@@ -256,7 +256,7 @@ impl Load<'_> {
         }
         let records =
             self.plan.files.iter().zip(self.entries).zip(outcomes).map(|((planned, entry), outcome)| {
-                let entry = entry.after(outcome, &planned.fingerprint, planned.change == Change::Purge);
+                let entry = entry.after(outcome, &planned.fingerprint, planned.change == RowAction::Purge);
                 FileRecord { file: &planned.write.file, dataset: &planned.dataset, entry }
             });
         self.session.put_entries(records.collect()).await?;
@@ -308,7 +308,7 @@ async fn lasting_keys(session: &mut dyn Session, table: &Table) -> Result<u64> {
 
 fn writing(plan: &Plan, place: u32) -> Result<(&PlannedFile, &NewRows)> {
     match plan.files.get(place as usize) {
-        Some(planned @ PlannedFile { change: Change::Write(rows), .. }) => Ok((planned, rows)),
+        Some(planned @ PlannedFile { change: RowAction::Write(rows), .. }) => Ok((planned, rows)),
         _ => Err(Fault::bug("rows came for a file that the plan does not write")),
     }
 }

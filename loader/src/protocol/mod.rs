@@ -16,7 +16,8 @@ use blobsluice_model::digest::digest;
 use blobsluice_model::file::FileId;
 use blobsluice_model::ledger::{FileStatus, LedgerEntry};
 use blobsluice_model::load::{
-    Changed, Claimed, FileQuery, Hold, Lease, Loader, Part, Plan, REJECTS, Reshaped, Seen, TableQuery, Tally,
+    Claimed, FileQuery, Lease, LeaseAction, LoadPart, Loader, MatchedFile, PendingFile, Plan, REJECTS,
+    Reshaped, TableQuery, Tally,
 };
 use blobsluice_model::report::Journal;
 use blobsluice_model::table::{Needs, Table};
@@ -124,7 +125,7 @@ impl Loader for PipelineLoader {
         self.patiently(|| self.forget_lost_tables()).await
     }
 
-    async fn changed(&self, page: Vec<Seen>, retry_failed: bool) -> Result<Vec<Changed>> {
+    async fn changed(&self, page: Vec<MatchedFile>, retry_failed: bool) -> Result<Vec<PendingFile>> {
         let entries = self.entries(&page.iter().map(|seen| &seen.file).collect::<Vec<_>>()).await?;
         let behind = page.iter().zip(&entries).enumerate();
         let behind = behind
@@ -141,7 +142,11 @@ impl Loader for PipelineLoader {
                 // A file that could not even be opened has no version in the ledger.
                 let is_known = entry.failure.is_some()
                     && (entry.version.etag.is_empty() || entry.version.same_as(&seen.version));
-                Changed { position, write, status: if is_known { entry.status } else { FileStatus::Queued } }
+                PendingFile {
+                    position,
+                    write,
+                    status: if is_known { entry.status } else { FileStatus::Queued },
+                }
             })
             .collect();
         // The ledger says that these writes are still to do, whatever a key says.
@@ -170,10 +175,10 @@ impl Loader for PipelineLoader {
         Ok(states.into_iter().map(answer).collect())
     }
 
-    async fn hold(&self, lease: &Lease, hold: Hold) {
+    async fn hold(&self, lease: &Lease, hold: LeaseAction) {
         match hold {
-            Hold::Renew => drop(self.keys.claim(&self.keys_of(lease), &lease.holder).await),
-            Hold::Release => self.keys.release(&self.keys_of(lease), &lease.holder).await,
+            LeaseAction::Renew => drop(self.keys.claim(&self.keys_of(lease), &lease.holder).await),
+            LeaseAction::Release => self.keys.release(&self.keys_of(lease), &lease.holder).await,
         }
     }
 
@@ -187,7 +192,7 @@ impl Loader for PipelineLoader {
         self.patiently(|| self.try_reshape(&needs)).await
     }
 
-    async fn load(&self, plan: Plan, parts: BoxStream<'static, Part>) -> Result<Vec<Tally>> {
+    async fn load(&self, plan: Plan, parts: BoxStream<'static, LoadPart>) -> Result<Vec<Tally>> {
         self.run_load(plan, parts).await
     }
 

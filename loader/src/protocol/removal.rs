@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use blobsluice_model::file::member_path;
 use blobsluice_model::ledger::LedgerEntry;
-use blobsluice_model::load::{Change, PlannedFile};
+use blobsluice_model::load::{PlannedFile, RowAction};
 use blobsluice_model::table::Table;
 
 use crate::store::Rows;
@@ -22,13 +22,13 @@ impl Removal {
         let (file, old) = (&planned.write.file, &entry.contents);
         // `None` stands for every version (rule 6).
         let versions: BTreeSet<Option<&String>> = match &planned.change {
-            Change::Keep => return,
+            RowAction::Keep => return,
             _ if entry.revision == 0 => return,
             // A blob's versions and snapshots share its path, and are files of their own.
-            Change::Purge if file.version_id.is_empty() && !old.row_version.is_empty() => [None].into(),
-            Change::Purge => [Some(&old.row_version)].into(),
+            RowAction::Purge if file.version_id.is_empty() && !old.row_version.is_empty() => [None].into(),
+            RowAction::Purge => [Some(&old.row_version)].into(),
             // An ETag can come back, with rows that an earlier load left (rule 4).
-            Change::Write(new) => [Some(&new.row_version)]
+            RowAction::Write(new) => [Some(&new.row_version)]
                 .into_iter()
                 .chain(new.replace.then_some(Some(&old.row_version)))
                 .collect(),

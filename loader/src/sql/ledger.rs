@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use blobsluice_model::file::{FileId, FileVersion};
 use blobsluice_model::ledger::{FileStatus, LedgerEntry};
 use blobsluice_model::load::{FileQuery, Group, Reject, TableQuery, Tally};
-use blobsluice_model::report::{Happening, Journal, RejectReport};
+use blobsluice_model::report::{HistoryEntry, Journal, RejectReport};
 use blobsluice_model::table::{Capacity, Table, TableName};
 use blobsluice_model::{Fault, Result};
 use chrono::{DateTime, SecondsFormat, Utc};
@@ -391,7 +391,7 @@ impl Ledger for SqlSession {
             "select * from ({changes}) changes union all select * from ({others}) others order by at desc"
         );
         let history =
-            self.connection.query(&sql, &[self.own()]).await?.into_iter().map(|mut row| Happening {
+            self.connection.query(&sql, &[self.own()]).await?.into_iter().map(|mut row| HistoryEntry {
                 at: DateTime::from_timestamp_micros(row.number().cast_signed()).unwrap_or_default(),
                 text: row.text(),
                 table: row.text(),

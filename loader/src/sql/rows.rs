@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use blobsluice_model::Result;
-use blobsluice_model::file::MEMBER_MARK;
+use blobsluice_model::file::MEMBER_SEPARATOR;
 use blobsluice_model::table::Table;
 
 use super::{Datum, SqlSession, columns, quoted};
@@ -33,7 +33,7 @@ impl SqlSession {
         for rows in rows {
             by_version.entry(rows.row_version.as_deref()).or_default().push(rows.file.clone());
             if rows.with_members {
-                let start = rows.file.clone() + MEMBER_MARK;
+                let start = rows.file.clone() + MEMBER_SEPARATOR;
                 let range = vec![start.as_str().into(), past_all_under(&start).into()];
                 tests.push((
                     format!("{file} >= ${next} and {file} < ${}", next + 1),

@@ -13,7 +13,7 @@ use std::time::Duration;
 use blobsluice_config::{Include, Resolver, Trigger};
 use blobsluice_model::Result;
 use blobsluice_model::digest::digest;
-use blobsluice_model::event::{FileChange, FileChanges};
+use blobsluice_model::event::{FileChange, FileEvent};
 use blobsluice_model::file::ObjectName;
 use blobsluice_model::storage::Inbox;
 
@@ -137,7 +137,7 @@ impl Watcher {
         for (shard, changes) in changes {
             for files in gather(changes) {
                 let queued = 0..files.len();
-                self.notified.publish(FileChanges { shard: shard.clone(), files }).await?;
+                self.notified.publish(FileEvent { shard: shard.clone(), files }).await?;
                 queued.for_each(|_| count("queued"));
             }
         }

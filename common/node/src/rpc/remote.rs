@@ -141,7 +141,7 @@ impl Loader for RemoteLoader {
         call!(self.prepare(Nothing {})).map(drop)
     }
 
-    async fn changed(&self, page: Vec<Seen>, retry_failed: bool) -> Result<Vec<Changed>> {
+    async fn changed(&self, page: Vec<MatchedFile>, retry_failed: bool) -> Result<Vec<PendingFile>> {
         Wire::unpack(call!(self.changed(proto::ChangedRequest { page: page.pack(), retry_failed }))?.changed)
     }
 
@@ -149,11 +149,11 @@ impl Loader for RemoteLoader {
         Wire::unpack(call!(self.claim(Wire::<proto::Lease>::pack(lease.clone())))?.files)
     }
 
-    async fn hold(&self, lease: &Lease, hold: Hold) {
+    async fn hold(&self, lease: &Lease, hold: LeaseAction) {
         let lease: proto::Lease = lease.clone().pack();
         drop(match hold {
-            Hold::Renew => call!(self.renew(lease)),
-            Hold::Release => call!(self.release(lease)),
+            LeaseAction::Renew => call!(self.renew(lease)),
+            LeaseAction::Release => call!(self.release(lease)),
         });
     }
 
@@ -165,7 +165,7 @@ impl Loader for RemoteLoader {
         Wire::unpack(call!(self.reshape(Wire::<proto::Needs>::pack(needs)))?)
     }
 
-    async fn load(&self, plan: Plan, parts: BoxStream<'static, Part>) -> Result<Vec<Tally>> {
+    async fn load(&self, plan: Plan, parts: BoxStream<'static, LoadPart>) -> Result<Vec<Tally>> {
         // The connection may keep the stream after the call has failed, and the decoder must still be set free.
         let (sender, receiver) = tokio::sync::mpsc::channel(1);
         let plan = proto::Part { part: Some(proto::part::Part::Plan(plan.pack())) };

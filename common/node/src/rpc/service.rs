@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use axum::Router;
-use blobsluice_model::load::{Hold, Loader, Part};
+use blobsluice_model::load::{LeaseAction, LoadPart, Loader};
 use blobsluice_model::wire::Wire;
 use blobsluice_model::{Fault, Result};
 use blobsluice_proto::loader_server::{self, LoaderServer};
@@ -47,7 +47,7 @@ impl LoaderService {
         work(loader, request.into_inner()).await.map(Response::new).map_err(status_of)
     }
 
-    async fn hold(&self, request: Request<proto::Lease>, hold: Hold) -> Answer<Nothing> {
+    async fn hold(&self, request: Request<proto::Lease>, hold: LeaseAction) -> Answer<Nothing> {
         self.answer(request, |loader, lease| async move {
             loader.hold(&Wire::unpack(lease)?, hold).await;
             Ok(Nothing {})
@@ -79,11 +79,11 @@ impl loader_server::Loader for LoaderService {
     }
 
     async fn renew(&self, request: Request<proto::Lease>) -> Answer<Nothing> {
-        self.hold(request, Hold::Renew).await
+        self.hold(request, LeaseAction::Renew).await
     }
 
     async fn release(&self, request: Request<proto::Lease>) -> Answer<Nothing> {
-        self.hold(request, Hold::Release).await
+        self.hold(request, LeaseAction::Release).await
     }
 
     async fn tables(&self, request: Request<proto::TablesRequest>) -> Answer<proto::TablesReply> {
@@ -111,7 +111,7 @@ impl loader_server::Loader for LoaderService {
             };
             // The parts end at the first that is broken, so no commit can follow a gap.
             let parts = messages.scan((), |(), message| {
-                std::future::ready(message.ok().and_then(|it| Part::unpack(it).ok()))
+                std::future::ready(message.ok().and_then(|it| LoadPart::unpack(it).ok()))
             });
             Ok(proto::Tallies { tallies: loader.load(Wire::unpack(plan)?, parts.boxed()).await?.pack() })
         })

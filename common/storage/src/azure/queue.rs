@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use blobsluice_config::{Resolver, Template};
 use blobsluice_model::Result;
-use blobsluice_model::storage::{Inbox, Letter};
+use blobsluice_model::storage::{Inbox, InboxMessage};
 use reqwest::Method;
 
 use super::Shared;
@@ -57,7 +57,7 @@ impl StorageQueue {
 
 #[async_trait]
 impl Inbox for StorageQueue {
-    async fn receive(&self) -> Result<Vec<Letter>> {
+    async fn receive(&self) -> Result<Vec<InboxMessage>> {
         let reply = self
             .http
             .send(&Call::get(&self.messages, &[("numofmessages", "32"), ("visibilitytimeout", "60")]))
@@ -65,7 +65,7 @@ impl Inbox for StorageQueue {
         if !reply.is_success() {
             return Err(self.shared.explain(&reply, Need::ProcessQueue));
         }
-        let (mut letters, mut letter) = (Vec::new(), Letter::default());
+        let (mut letters, mut letter) = (Vec::new(), InboxMessage::default());
         xml::walk(&reply.body, "QueueMessagesList", |element| match element.path {
             "/QueueMessage/MessageId" => letter.id = element.text.to_owned(),
             "/QueueMessage/PopReceipt" => letter.receipt = element.text.to_owned(),
@@ -79,8 +79,8 @@ impl Inbox for StorageQueue {
         Ok(letters)
     }
 
-    async fn delete(&self, letters: &[Letter]) -> Result<()> {
-        let delete = async |letter: &Letter| {
+    async fn delete(&self, letters: &[InboxMessage]) -> Result<()> {
+        let delete = async |letter: &InboxMessage| {
             let call = Call::new(
                 Method::DELETE,
                 &url_of(&self.messages, &letter.id)?,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use blobsluice_config::Transfer;
-use blobsluice_model::storage::{Inbox, Letter};
+use blobsluice_model::storage::{Inbox, InboxMessage};
 use blobsluice_model::{Fault, Result};
 use serde_json::{Value, json};
 
@@ -54,18 +54,18 @@ impl Sqs {
 
 #[async_trait]
 impl Inbox for Sqs {
-    async fn receive(&self) -> Result<Vec<Letter>> {
+    async fn receive(&self) -> Result<Vec<InboxMessage>> {
         let request = json!({"MaxNumberOfMessages": 10, "WaitTimeSeconds": LONG_POLL.as_secs(), "VisibilityTimeout": 60});
         let reply = self.call("ReceiveMessage", request).await?;
         let letter = |message: &Value| {
             let text = |name| message[name].as_str().unwrap_or_default().to_owned();
-            Letter { id: text("MessageId"), receipt: text("ReceiptHandle"), body: text("Body").into() }
+            InboxMessage { id: text("MessageId"), receipt: text("ReceiptHandle"), body: text("Body").into() }
         };
         Ok(reply["Messages"].as_array().into_iter().flatten().map(letter).collect())
     }
 
     /// One that the service fails to delete comes again, which is harmless.
-    async fn delete(&self, letters: &[Letter]) -> Result<()> {
+    async fn delete(&self, letters: &[InboxMessage]) -> Result<()> {
         let entries = letters
             .iter()
             .enumerate()
