@@ -18,7 +18,7 @@ fn in_project(path: &str) -> String {
 fn from_and_to_load_the_examples_into_a_table_for_each_folder() {
     let p = Pipeline::sqlite();
     let words = ["sync", "--from", &in_project("examples/files"), "--to", &p.db.url];
-    call(&words).expect(0).mentions(&["4 files loaded (11 rows), 1 row rejected", "rows/s"]);
+    call(&words).expect(0).mentions(&["4 files loaded (12 rows)", "rows/s"]).omits(&["warning"]);
     assert_eq!(p.db.tables(), ["customers.customers_xml", "events.events_jsonl", "orders.orders_csv"]);
     assert_eq!(
         p.db.table("orders.orders_csv").rows("zip total ordered_on")[4],
