@@ -249,6 +249,22 @@ impl<'a> ColumnView<'a> {
         &self.values[row.checked_sub(1).map_or(0, |before| self.end(before))..self.end(row)]
     }
 
+    /// Every row's value, for a fixed-width type. That of a NULL means nothing.
+    #[inline]
+    pub fn fixed_values(&self) -> impl Iterator<Item = i64> + 'a {
+        self.values.as_chunks().0.iter().map(|value| i64::from_le_bytes(*value))
+    }
+
+    /// Every row's value, for a variable-width type. That of a NULL means nothing.
+    #[inline]
+    pub fn byte_values(&self) -> impl Iterator<Item = &'a [u8]> + 'a {
+        let (values, mut start) = (self.values, 0);
+        self.ends.iter().map(move |end| {
+            let end = u32::from_le_bytes(*end) as usize;
+            &values[std::mem::replace(&mut start, end)..end]
+        })
+    }
+
     #[inline]
     fn end(&self, row: usize) -> usize {
         u32::from_le_bytes(self.ends[row]) as usize

@@ -18,7 +18,7 @@ pub struct Decimal<'a> {
 
 impl<'a> Decimal<'a> {
     /// Also takes `.5`, `E` and `e+3`. `None` for any other text, and for a number that `numeric` cannot hold.
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &'a [u8]) -> Option<Self> {
         let (negative, unsigned) = text.strip_prefix(b"-").map_or((false, text), |rest| (true, rest));
         let (whole, rest) = split_digits(unsigned);
@@ -34,11 +34,13 @@ impl<'a> Decimal<'a> {
     }
 
     /// How many of [`Self::digits`] stand before the point. Negative, or past their end, with an exponent.
+    #[inline]
     pub fn point(&self) -> i64 {
         self.whole.len() as i64 + i64::from(self.exponent)
     }
 
     /// How many digits are shown after the point.
+    #[inline]
     pub fn scale(&self) -> i64 {
         (self.fraction.len() as i64 - i64::from(self.exponent)).max(0)
     }

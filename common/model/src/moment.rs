@@ -12,7 +12,7 @@ pub const DAY: i64 = 86_400 * SECOND;
 const EPOCH_DAY: i64 = 719_163;
 
 /// Days since 1970-01-01, if there is such a date.
-#[inline]
+#[inline(always)]
 pub fn days(year: i32, month: u32, day: u32) -> Option<i64> {
     Some(i64::from(NaiveDate::from_ymd_opt(year, month, day)?.num_days_from_ce()) - EPOCH_DAY)
 }

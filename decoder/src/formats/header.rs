@@ -62,6 +62,16 @@ impl Shape {
     }
 }
 
+/// Whether these first rows are so plainly a header and its rows that no more need be looked at. Lines above a
+/// header are few or narrow.
+pub fn starts_plainly(shapes: &[Shape]) -> bool {
+    let Some([header, rows @ ..]) = <&[Shape; 8]>::try_from(shapes).ok() else { return false };
+    header.width >= 5
+        && header.filled == header.width
+        && rows.iter().all(|row| row.width == header.width && !row.after_gap && 2 * row.filled > row.width)
+        && header.heads_typed(rows)
+}
+
 /// How many of the first rows stand above the header.
 pub fn titles(shapes: &[Shape], rule: &Rule) -> usize {
     if !rule.header || rule.skip_top.is_some() {

@@ -179,6 +179,7 @@ impl<'a> Builder<'a> {
         if self.columns.iter().zip(&bound).any(|((position, _), now)| Some(*position) != *now) {
             return Err(Halt::Misfit);
         }
+        self.columns.reserve(fields.len() - self.columns.len());
         for (number, field) in fields.iter().enumerate().skip(self.columns.len()) {
             let position = bound[number].ok_or(Halt::Misfit)?;
             let kind = table.columns[position].kind;

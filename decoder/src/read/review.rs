@@ -17,7 +17,7 @@ const FIRST_ROW_REMEDY: &str =
 #[derive(Default)]
 pub struct Review {
     /// By field, for those whose column is text though nothing declares that.
-    profiles: Vec<Option<Profile>>,
+    profiles: Vec<Option<Box<Profile>>>,
     totals: Totals,
     rows: u64,
     first_line: u64,
@@ -37,11 +37,11 @@ impl Review {
         let expected = surveyed.and_then(|it| *it.expected.get(self.profiles.len())?);
         let is_in_question =
             kind == ColumnType::Text && (field.kind == ColumnType::Untyped || expected.is_some());
-        let mut profile = Profile::new(&field.policy, expected).filter(|_| is_in_question);
+        let mut profile = is_in_question.then(|| Profile::new(&field.policy, expected)).flatten();
         if surveyed.is_some_and(|it| it.has_decimal_commas) {
             profile.iter_mut().for_each(Profile::stand_beside_decimal_commas);
         }
-        self.profiles.push(profile);
+        self.profiles.push(profile.map(Box::new));
     }
 
     pub fn add_batch(&mut self, batch: &Reviewed<'_>, fields: &[FileField], surveyed: Option<&Surveyed>) {
@@ -58,7 +58,7 @@ impl Review {
         for (profile, (_, view)) in self.profiles.iter_mut().zip(&batch.columns) {
             let Some(profile) = profile else { continue };
             for row in (0..wanted).filter(|row| !view.is_null(*row)) {
-                if profile.is_settled(total) {
+                if profile.is_settled(total) || (surveyed.is_none() && profile.starts_as_plain_text()) {
                     break;
                 }
                 profile.observe(line(row), str::from_utf8(view.bytes(row)).unwrap_or_default());
@@ -87,7 +87,7 @@ impl Review {
             let Some(profile) = profile else { continue };
             profile.has_strings = remarks.has(Remark::String) || field.kind != ColumnType::Untyped;
         }
-        let stray_texts: Vec<u64> = self.profiles.iter().flatten().filter_map(Profile::lone_text).collect();
+        let stray_texts: Vec<u64> = self.profiles.iter().flatten().filter_map(|it| it.lone_text()).collect();
         // One row is one warning, however many columns it spoils.
         let mut by_line = Vec::from_iter(self.totals.warning(&names, &stray_texts));
         if let Some(line) = self.repeated_header.filter(|_| has_header) {

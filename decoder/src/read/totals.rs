@@ -5,10 +5,12 @@ use blobsluice_model::batch::ColumnView;
 use blobsluice_model::types::ColumnType;
 
 use super::preview::shown;
-use crate::typing::excerpt;
+use crate::typing::{approximate, excerpt};
 
 /// Rows with no number, such as the date of a report, may follow the totals.
 const MOST_FOOTERS: usize = 3;
+/// Among fewer numbers, the last is often the sum of the others by chance.
+const MANY_TERMS: u64 = 4;
 const LABELS: [&str; 20] = [
     "total",
     "totals",
@@ -43,12 +45,12 @@ pub struct Totals {
 #[derive(Clone, Copy, Default)]
 struct Sum {
     total: f64,
-    /// Those that are not 0.
+    /// How many numbers are not 0. The count stops at [`MANY_TERMS`].
     terms: u64,
     filled: u64,
 }
 
-/// The last row that has a number.
+/// The last row that has a number, if one of its numbers could be a sum.
 struct LastRow {
     line: u64,
     /// By field.
@@ -62,32 +64,33 @@ enum Cell {
     Other(String),
 }
 
+impl Cell {
+    fn at(kind: ColumnType, view: ColumnView<'_>, row: usize) -> Self {
+        match shown(view, kind, row) {
+            Some(text) if kind.is_number() => Self::Number(text.parse().unwrap_or_default()),
+            Some(text) if !text.trim().is_empty() => Self::Other(text),
+            _ => Self::Empty,
+        }
+    }
+}
+
 impl Totals {
     /// `columns` are those of one batch, by field.
     pub fn add(&mut self, columns: &[(ColumnType, ColumnView<'_>)], lines: &[[u8; 8]]) {
         let rows = lines.len();
         self.columns.resize(columns.len(), Sum::default());
         for (sum, &(kind, view)) in self.columns.iter_mut().zip(columns) {
-            sum.filled += view.count_filled(rows) as u64;
-            match kind {
-                ColumnType::Integer => sum.add(view, rows, |row| view.fixed(row) as f64),
-                ColumnType::Float => {
-                    sum.add(view, rows, |row| f64::from_bits(view.fixed(row).cast_unsigned()))
-                }
-                ColumnType::Decimal => sum.add(view, rows, |row| approximate(view.bytes(row))),
-                _ => {}
-            }
+            sum.add(kind, view, rows);
         }
         let has_number =
             |row: &usize| columns.iter().any(|(kind, view)| kind.is_number() && !view.is_null(*row));
         if let Some(row) = (0..rows).rev().take(1 + MOST_FOOTERS).find(has_number) {
-            let cells = columns.iter().map(|&(kind, view)| match shown(view, kind, row) {
-                Some(text) if kind.is_number() => Cell::Number(text.parse().unwrap_or_default()),
-                Some(text) if !text.trim().is_empty() => Cell::Other(text),
-                _ => Cell::Empty,
-            });
             let (line, rows_above) = (u64::from_le_bytes(lines[row]), self.rows + row as u64);
-            self.last = Some(LastRow { line, cells: cells.collect(), rows_above });
+            let has_sum = self.columns.iter().zip(columns).any(|(sum, &(kind, view))| {
+                number(kind, view, row).is_some_and(|last| sum.is_totalled_by(last, true))
+            });
+            let cells = columns.iter().map(|&(kind, view)| Cell::at(kind, view, row));
+            self.last = has_sum.then(|| LastRow { line, cells: cells.collect(), rows_above });
         } else if rows > MOST_FOOTERS {
             self.last = None;
         }
@@ -111,7 +114,7 @@ impl Totals {
 
         // 1, 2, 3 is a sum too, so the weaker signs count only where chance is unlikely.
         let has_many_digits = sum.to_string().trim_matches(['-', '0']).len() >= 3;
-        let has_many_terms = self.columns[field].terms > 3;
+        let has_many_terms = self.columns[field].terms >= MANY_TERMS;
         let is_gap =
             |field: usize| matches!(cells[field], Cell::Empty) && self.columns[field].filled >= *rows_above;
         let has_gap = is_gap(0)
@@ -143,15 +146,20 @@ pub fn skip_rows_for(cell: &str) -> String {
 }
 
 impl Sum {
-    #[inline]
-    fn add(&mut self, view: ColumnView<'_>, rows: usize, value: impl Fn(usize) -> f64) {
-        let (mut total, mut terms) = (0.0, 0);
-        for row in 0..rows {
-            let number = value(row);
-            let number = if view.is_null(row) { 0.0 } else { number };
-            (total, terms) = (total + number, terms + u64::from(number != 0.0));
+    fn add(&mut self, kind: ColumnType, view: ColumnView<'_>, rows: usize) {
+        let filled = view.count_filled(rows);
+        self.filled += filled as u64;
+        if !kind.is_number() {
+            return;
         }
-        (self.total, self.terms) = (self.total + total, self.terms + terms);
+        let numbers = (0..rows).filter_map(|row| number(kind, view, row));
+        let terms = numbers.clone().filter(|number| *number != 0.0);
+        self.terms += terms.take((MANY_TERMS - self.terms) as usize).count() as u64;
+        self.total += match kind {
+            ColumnType::Integer if filled == rows => view.fixed_values().map(i128::from).sum::<i128>() as f64,
+            ColumnType::Decimal if filled == rows => view.byte_values().map(approximate).sum(),
+            _ => numbers.sum(),
+        };
     }
 
     /// `last` is among the terms. A row that says that it is a total may be rounded, or come after subtotals.
@@ -171,21 +179,13 @@ fn is_label(text: &str) -> bool {
     text.split(|it: char| !it.is_alphabetic()).any(|word| LABELS.contains(&word))
 }
 
-/// A decimal of a batch as a float. This runs for every value, and the usual ones are spared the general parser.
-#[inline]
-fn approximate(text: &[u8]) -> f64 {
-    const TENTHS: [f64; 9] = [1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8];
-    let general = || str::from_utf8(text).ok().and_then(|text| text.parse().ok()).unwrap_or_default();
-    let (mut digits, mut places) = (0u32, 0);
-    if text.len() > TENTHS.len() {
-        return general();
+#[inline(always)]
+fn number(kind: ColumnType, view: ColumnView<'_>, row: usize) -> Option<f64> {
+    match kind {
+        _ if view.is_null(row) => None,
+        ColumnType::Integer => Some(view.fixed(row) as f64),
+        ColumnType::Float => Some(f64::from_bits(view.fixed(row).cast_unsigned())),
+        ColumnType::Decimal => Some(approximate(view.bytes(row))),
+        _ => None,
     }
-    for (at, byte) in text.iter().enumerate() {
-        match byte {
-            b'0'..=b'9' => digits = digits * 10 + u32::from(byte - b'0'),
-            b'.' => places = text.len() - at - 1,
-            _ => return general(),
-        }
-    }
-    f64::from(digits) * TENTHS[places]
 }

@@ -1,5 +1,6 @@
 //! From the values that formats find to the types that columns have.
 
+mod approximate;
 mod convert;
 mod doubt;
 mod evidence;
@@ -13,6 +14,7 @@ mod remarks;
 
 use blobsluice_model::types::ColumnType;
 
+pub use self::approximate::approximate;
 pub use self::convert::Converter;
 pub use self::evidence::Evidence;
 pub use self::policy::{Policy, Reading};

@@ -73,7 +73,7 @@ impl From<ParsedTime> for Moment {
 }
 
 /// Only `2026-10-01`, alone or with a time.
-#[inline]
+#[inline(always)]
 pub fn parse_iso(text: &[u8]) -> Option<Moment> {
     let (&[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2], rest) = text.split_first_chunk()? else {
         return None;
@@ -82,7 +82,7 @@ pub fn parse_iso(text: &[u8]) -> Option<Moment> {
     Scanner(rest).after_day(Day::Certain(day))
 }
 
-#[inline]
+#[inline(always)]
 pub fn parse(text: &[u8]) -> Option<Moment> {
     parse_iso(text).or_else(|| parse_other(text))
 }
@@ -103,7 +103,7 @@ fn pair(tens: u8, ones: u8) -> Option<u32> {
     (tens < 10 && ones < 10).then(|| u32::from(tens * 10 + ones))
 }
 
-#[inline]
+#[inline(always)]
 fn date(year: u32, month: u32, day: u32) -> Option<i64> {
     days(year.cast_signed(), month, day).filter(|_| year > 0)
 }
@@ -157,7 +157,7 @@ impl Scanner<'_> {
         self.number(4, 4)
     }
 
-    #[inline]
+    #[inline(always)]
     fn after_day(&mut self, day: Day) -> Option<Moment> {
         if self.0.is_empty() {
             return Some(Moment { kind: ColumnType::Date, day, micros: 0, cut: false });
@@ -173,7 +173,7 @@ impl Scanner<'_> {
         self.0.is_empty().then_some(Moment { kind: ColumnType::TimestampTz, day, micros, cut })
     }
 
-    #[inline]
+    #[inline(always)]
     fn time(&mut self) -> Option<(i64, bool)> {
         let mut hour = self.number(1, 2)?;
         self.one_of(b":")?;
@@ -214,7 +214,7 @@ impl Scanner<'_> {
         Some(half.eq_ignore_ascii_case(&b'p'))
     }
 
-    #[inline]
+    #[inline(always)]
     fn offset(&mut self) -> Option<i64> {
         self.take(b" ");
         if self.one_of(b"Zz").is_some() || ((self.take(b"UTC") || self.take(b"GMT")) && self.0.is_empty()) {

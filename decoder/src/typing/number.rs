@@ -62,7 +62,7 @@ pub fn whole(decimal: Decimal<'_>) -> Option<i64> {
 }
 
 /// Whether the text is a decimal as batches spell it, with nothing that a number would lose.
-#[inline]
+#[inline(always)]
 pub fn is_decimal(text: &[u8]) -> bool {
     Decimal::parse(text).is_some_and(|decimal| !matches!(decimal.whole, [b'0', _, ..]))
         && !text.ends_with(b".")

@@ -76,6 +76,11 @@ impl Profile {
         self.count(Look::Code) > 0 || texts > total / 4 + 1 || self.count(Look::UnusualDate) >= 500
     }
 
+    /// Whether its first few values are all text, with no sign of a type.
+    pub fn starts_as_plain_text(&self) -> bool {
+        self.count(Look::Text) == 3 && self.total() == 3
+    }
+
     /// Another column of the file has decimal commas.
     pub fn stand_beside_decimal_commas(&mut self) {
         self.evidence.stand_beside_decimal_commas();

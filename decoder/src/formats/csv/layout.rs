@@ -3,7 +3,7 @@
 use blobsluice_config::{Format, Rule};
 
 use super::split::{Dialect, Splitter};
-use crate::formats::header::{SAMPLE_ROWS, Shape, margin, titles};
+use crate::formats::header::{SAMPLE_ROWS, Shape, margin, starts_plainly, titles};
 use crate::typing::looks_typed;
 
 pub const CANDIDATES: [&str; 4] = [";", "\t", "|", ","];
@@ -124,6 +124,7 @@ fn shapes(mut sample: &str, whole: bool, dialect: Dialect) -> Vec<Shape> {
     let mut splitter = Splitter::new(dialect, Default::default());
     let (mut shapes, mut after_gap) = (Vec::new(), false);
     while shapes.len() < SAMPLE_ROWS
+        && !starts_plainly(&shapes)
         && !sample.is_empty()
         && let Ok(split) = splitter.split(sample, whole)
     {
