@@ -14,8 +14,6 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::text::fault_of;
-
 /// The content hash is made of one hash for each block, so that ranges may arrive in any order.
 const BLOCK: u64 = 256 << 10;
 /// The most blocks in one request.
@@ -33,7 +31,7 @@ struct Shared {
     /// The whole file, or its first whole blocks.
     head: Bytes,
     remote: Option<Remote>,
-    /// Stands in for `remote`.
+    /// A temporary file that holds the content, if there is no `remote`.
     spool: Option<File>,
     state: Mutex<State>,
 }
@@ -47,7 +45,7 @@ struct Remote {
 #[derive(Default)]
 struct State {
     hashes: Vec<Option<blake3::Hash>>,
-    /// The most recently used last.
+    /// Blocks by their numbers, with the most recently used last.
     cache: VecDeque<(u64, Bytes)>,
     /// The blocks of the last request for the cache.
     last_run: Range<u64>,
@@ -158,8 +156,8 @@ impl Input {
 
     fn block(&self, block: u64, wanted_end: u64) -> Result<Bytes> {
         let mut state = self.state();
-        let place = state.cache.iter().rposition(|(cached, _)| *cached == block);
-        if let Some((_, bytes)) = place.and_then(|place| state.cache.remove(place)) {
+        let index = state.cache.iter().rposition(|(cached, _)| *cached == block);
+        if let Some((_, bytes)) = index.and_then(|index| state.cache.remove(index)) {
             state.cache.push_back((block, bytes.clone()));
             return Ok(bytes);
         }
@@ -203,6 +201,7 @@ impl Input {
         let remote = self.remote()?;
         let received = match futures::executor::block_on(remote.abandoned.run_until_cancelled(request.task)) {
             Some(Ok(received)) => received,
+            Some(Err(error)) if error.is_panic() => Err(Fault::bug(error)),
             Some(Err(_)) | None => Err(Fault::passing("the download was stopped")),
         };
         let bytes = received.inspect_err(|fault| self.state().fault = Some(fault.clone()))?;
@@ -230,6 +229,13 @@ impl Input {
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Recovers the fault that an inner reader wrapped in an `io::Error`.
+pub(crate) fn fault_of(error: io::Error) -> Fault {
+    error.downcast().unwrap_or_else(|error| {
+        Fault::bad_file(format!("the file cannot be read: {error}"), "ask for it to be sent again")
+    })
 }
 
 fn no_room(error: io::Error) -> Fault {

@@ -6,19 +6,20 @@ use async_trait::async_trait;
 use blobsluice_model::event::SMALL_FILE_BYTES;
 use blobsluice_model::file::{ObjectName, Shard, member_path};
 use blobsluice_model::ledger::{FileStatus, Outcome};
-use blobsluice_model::load::{Group, TableQuery, all_files};
+use blobsluice_model::load::{Group, TableQuery, WriteModeKind, all_files};
 use blobsluice_model::report::{Comparison, Difference, Inspector, Preview, Summary, counted};
 use blobsluice_model::table::Table;
 use blobsluice_model::{Fault, Result};
 
-use crate::dataset::{Known, open_all};
-use crate::item::{Action, Item, Location, Source, blocking};
-use crate::job::{Job, Purpose, Stop};
-use crate::{Decoder, read};
+use crate::dataset::{LedgerFile, open_all};
+use crate::decoder::Decoder;
+use crate::item::{Action, Item, Location, OpenedFile, blocking};
+use crate::job::{Job, Stop};
+use crate::read;
 
 impl Decoder {
     /// A job with every file that has rows in the table, or in its dataset, opened and in order.
-    async fn job_for(&self, table: &Table, purpose: Purpose) -> Result<Job<'_>> {
+    async fn job_for(&self, table: &Table, mode: WriteModeKind) -> Result<Job<'_>> {
         let (group, subjects) = match table.key.dataset.as_str() {
             "" => (Group::Feeding(table.key.id()), BTreeSet::from([table.key.id()])),
             dataset => {
@@ -35,20 +36,20 @@ impl Decoder {
         let guard = Some((group, ledger.iter().map(|(_, entry)| entry.revision).sum()));
         let in_place = ledger.into_iter().filter(|(_, entry)| entry.contents.is_in_place());
         let mut files: Vec<_> =
-            in_place.map(|(file, entry)| Known::new(&self.pipeline, file, entry)).collect();
+            in_place.map(|(file, entry)| LedgerFile::new(&self.pipeline, file, entry)).collect();
         if !table.key.dataset.is_empty() {
-            files.sort_by_cached_key(Known::instalment);
+            files.sort_by_cached_key(LedgerFile::export_part);
         }
         open_all(self, files.iter_mut().collect(), true).await?;
         Ok(Job {
             guard,
-            purpose,
+            mode,
             subjects,
             ..Job::new(self, files.into_iter().map(|known| known.item).collect())
         })
     }
 
-    /// Rows of earlier versions, which no file holds any more.
+    /// Whether the table has rows of earlier versions of its files, which a rebuild could not bring back.
     async fn has_old_versions(&self, table: &Table, items: &[Item]) -> Result<bool> {
         if !table.layout.version {
             return Ok(false);
@@ -94,13 +95,13 @@ impl Inspector for Decoder {
             return Ok(Vec::new());
         };
         let source =
-            Source { location: Location { shard: shard.clone(), object: object.clone(), route }, opened };
+            OpenedFile { location: Location { shard: shard.clone(), object: object.clone(), route }, opened };
         let pipeline = self.pipeline.clone();
         blocking(move |abandoned| source.read(&pipeline, abandoned, read::preview)).await?
     }
 
     async fn compare(&self, table: &Table) -> Result<Comparison> {
-        let mut job = self.job_for(table, Purpose::Compare).await?;
+        let mut job = self.job_for(table, WriteModeKind::Compare).await?;
         let is_stale = |item: &mut Item| {
             item.reading().is_none_or(|it| !item.entry.is_current(&it.rows.version, &item.fingerprint))
         };
@@ -132,10 +133,10 @@ impl Inspector for Decoder {
                     break;
                 }
                 Err(Stop::BadFiles(bad) | Stop::Blocked(bad)) => {
-                    for (place, fault) in bad {
-                        job.items[place].action = Action::Leave;
+                    for (index, fault) in bad {
+                        job.items[index].action = Action::Leave;
                         differences.push(Difference {
-                            file: job.items[place].write.file.path.clone(),
+                            file: job.items[index].write.file.path.clone(),
                             difference: fault.to_string(),
                         });
                     }
@@ -148,7 +149,7 @@ impl Inspector for Decoder {
     }
 
     async fn rebuild(&self, table: &Table, force: bool) -> Result<Summary> {
-        let mut job = Job { force, ..self.job_for(table, Purpose::Rebuild).await? };
+        let mut job = Job { force, ..self.job_for(table, WriteModeKind::Rebuild).await? };
         let refusal = |whose: &str| {
             let cause = format!("rebuilding {} would drop the rows of {whose}", table.name);
             Fault::needs_person(cause, "put back what is missing, or add `--force`")
@@ -185,7 +186,7 @@ impl Inspector for Decoder {
                 }
                 Err(Stop::Blocked(mut blocked)) => return Err(blocked.remove(0).1),
                 Err(Stop::BadFiles(bad)) => {
-                    bad.into_iter().for_each(|(place, fault)| job.items[place].fail(fault))
+                    bad.into_iter().for_each(|(index, fault)| job.items[index].fail(fault))
                 }
                 Err(Stop::Fault(fault)) => return Err(fault),
             }

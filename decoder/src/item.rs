@@ -10,13 +10,14 @@ use blobsluice_model::storage::{Opened, Storage};
 use blobsluice_model::{Class, Fault, Result};
 use tokio_util::sync::CancellationToken;
 
+use crate::file::File;
 use crate::input::Input;
-use crate::read::{File, Survey};
+use crate::read::Survey;
 
 #[derive(Clone)]
 pub struct Item {
     pub write: Write,
-    /// As claimed, before the object was opened.
+    /// The file's ledger entry as it was claimed, before the object was opened.
     pub entry: LedgerEntry,
     pub fingerprint: String,
     pub dataset: String,
@@ -27,22 +28,22 @@ pub struct Item {
 pub enum Action {
     /// Nothing is written, not even to the ledger.
     Leave,
-    /// The same, until the file has settled.
+    /// Nothing is written yet, since the file has not settled.
     Defer,
     Record {
         outcome: Outcome,
         purge: bool,
     },
-    Read(Reading),
+    Read(ReadPlan),
 }
 
 #[derive(Clone)]
-pub struct Reading {
-    pub source: Arc<Source>,
+pub struct ReadPlan {
+    pub source: Arc<OpenedFile>,
     pub rows: NewRows,
     pub survey: Option<Arc<Survey>>,
-    /// What the file's last version gave.
-    pub fed_before: Vec<TableRows>,
+    /// The rows that the file's last version put into tables.
+    pub rows_before: Vec<TableRows>,
 }
 
 /// Where a file lies, and what the pipeline does with it.
@@ -53,13 +54,13 @@ pub struct Location {
     pub route: Route,
 }
 
-pub struct Source {
+pub struct OpenedFile {
     pub location: Location,
     pub opened: Opened,
 }
 
-impl Source {
-    /// On a blocking thread.
+impl OpenedFile {
+    /// Gives `work` the file to read. Call it on a blocking thread.
     pub fn read<T>(
         &self,
         pipeline: &Pipeline,
@@ -93,7 +94,7 @@ impl Item {
         }
     }
 
-    /// Opens the object, and decides. With `always`, a file that can be read is read even if it has not changed.
+    /// Opens the object, and chooses the action. With `always`, even a file that has not changed is read.
     pub async fn open(
         &mut self,
         pipeline: &Pipeline,
@@ -142,7 +143,7 @@ impl Item {
             return Ok(Action::Defer);
         }
         let keeps = pipeline.updated_files == UpdatedFiles::KeepEveryVersion && self.dataset.is_empty();
-        // The latest file wins a key, so a new time alone can change such a table.
+        // In a keyed table the latest file's row wins, so a new modification time alone can change the table.
         let may_win = || {
             let rules =
                 route.target.as_ref().map_or(pipeline.rules(), |it| &pipeline.rules()[it.rule..=it.rule]);
@@ -161,17 +162,20 @@ impl Item {
         if is_same && may_hold {
             return record(Outcome::Unchanged { version });
         }
-        let row_version = match () {
-            () if !self.dataset.is_empty() => "",
-            () if !object.version_id.is_empty() || !keeps => object.bare_version_id(),
-            () if is_same && !entry.contents.row_version.is_empty() => &entry.contents.row_version,
-            () => &version.etag,
+        let row_version = if !self.dataset.is_empty() {
+            ""
+        } else if !keeps || !object.version_id.is_empty() {
+            object.bare_version_id()
+        } else if is_same && !entry.contents.row_version.is_empty() {
+            &entry.contents.row_version
+        } else {
+            &version.etag
         };
         let replace = !keeps || is_same || entry.contents.row_version.is_empty();
         let rows =
             NewRows { row_version: row_version.to_owned(), labels: opened.labels.clone(), version, replace };
-        let source = Arc::new(Source { location: location.clone(), opened });
-        Ok(Action::Read(Reading { source, rows, survey: None, fed_before: entry.contents.fed.clone() }))
+        let source = Arc::new(OpenedFile { location: location.clone(), opened });
+        Ok(Action::Read(ReadPlan { source, rows, survey: None, rows_before: entry.contents.fed.clone() }))
     }
 
     pub fn record(&mut self, outcome: Outcome) {
@@ -187,7 +191,7 @@ impl Item {
         self.reading().map(|reading| reading.rows.version.clone()).unwrap_or_default()
     }
 
-    pub fn reading(&self) -> Option<&Reading> {
+    pub fn reading(&self) -> Option<&ReadPlan> {
         if let Action::Read(reading) = &self.action { Some(reading) } else { None }
     }
 

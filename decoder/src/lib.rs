@@ -3,13 +3,19 @@
 
 mod dataset;
 mod decoder;
+mod event;
+mod excerpt;
+mod file;
 mod formats;
+mod halt;
 pub mod input;
 mod inspect;
 mod item;
 mod job;
 mod messages;
 pub mod read;
+mod rejects;
+mod sink;
 #[cfg(test)]
 mod testing;
 mod text;

@@ -13,13 +13,13 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const MOST_CAUSES: usize = 1000;
 const MOST_NAMED: usize = 4;
 
-/// What is still held when it is dropped is logged then.
+/// Warnings and failures that wait to be logged. Dropping it logs those that are left.
 pub struct Messages {
     pipeline: String,
     by_cause: Mutex<IndexMap<String, Gathered>>,
 }
 
-/// The first file's message, and who else had the same.
+/// The message of the first file with some cause, and the other files that had the same cause.
 struct Gathered {
     is_failure: bool,
     text: String,
@@ -49,7 +49,7 @@ impl Messages {
         self.log(|_| true);
     }
 
-    /// For a server. It never ends.
+    /// Logs each cause once it is due, and never returns. Long-running nodes use it.
     pub async fn keep_logging(&self) {
         loop {
             tokio::time::sleep(QUIET / 2).await;

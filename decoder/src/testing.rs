@@ -11,8 +11,10 @@ use blobsluice_model::table::Table;
 use blobsluice_model::{Fault, Result};
 use proptest::test_runner::{Config, RngSeed};
 
+use crate::file::File;
+use crate::halt::Halt;
 use crate::input::Input;
-use crate::read::{self, Extent, File, Halt};
+use crate::read::{self, Extent};
 
 thread_local! {
     pub static IS_TUNED: Cell<bool> = const { Cell::new(true) };
@@ -22,11 +24,11 @@ pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
-/// Each case is a rule, a file, and what [`Bench::show`] gives, or how its failure starts.
+/// Each case is a rule, a file, and what [`Fixture::show`] gives, or how its failure starts.
 #[track_caller]
 pub fn check(name: &str, cases: &[(&str, &str, &str)]) {
     for (rule, content, expected) in cases {
-        let shown = Bench::rule(rule).show(name, content);
+        let shown = Fixture::rule(rule).show(name, content);
         let matches =
             if expected.starts_with("failed") { shown.starts_with(expected) } else { shown == *expected };
         assert!(matches, "{rule} {content:?}\n   found {shown}\nexpected {expected}");
@@ -34,7 +36,7 @@ pub fn check(name: &str, cases: &[(&str, &str, &str)]) {
 }
 
 /// Tables in memory.
-pub struct Bench {
+pub struct Fixture {
     pub pipeline: Pipeline,
     pub tables: Vec<Table>,
 }
@@ -47,7 +49,7 @@ pub struct Loaded {
     pub warnings: String,
 }
 
-impl Bench {
+impl Fixture {
     /// `keys` are the pipeline's, such as `rules: [{}]`.
     pub fn new(keys: &str) -> Self {
         let pipeline =

@@ -1,13 +1,14 @@
 //! A file's bytes as checked UTF-8.
 
 use std::cell::RefCell;
-use std::io::{self, BufRead};
+use std::io::BufRead;
 use std::rc::Rc;
 
 use blobsluice_model::{Fault, Result};
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 
-use crate::typing::Example;
+use crate::excerpt::Example;
+use crate::input::fault_of;
 
 /// Small enough for the text to be still in the processor's cache when it is parsed.
 const STEP: usize = 64 << 10;
@@ -18,7 +19,7 @@ pub struct Text<'a> {
     started: bool,
     /// `None` before the first bytes.
     has_byte_order_mark: Option<bool>,
-    /// Comes once the text before it has been handed over.
+    /// How the text ended. It is reported only after the text before it has been handed over.
     end: Option<Result<()>>,
     /// Dropped at the first bytes that are not UTF-8.
     watch: Option<Utf8Watch>,
@@ -35,7 +36,7 @@ struct Utf8Watch {
 }
 
 impl Utf8Watch {
-    /// `false` if the bytes are not UTF-8.
+    /// Reads the next bytes as UTF-8, and gives `false` if they are not.
     fn pass(&mut self, bytes: &[u8], last: bool) -> bool {
         let mut text = String::with_capacity(bytes.len() + 8);
         if self.decoder.decode_to_string_without_replacement(bytes, &mut text, last).0
@@ -109,7 +110,7 @@ impl<'a> Text<'a> {
                 DecoderResult::InputEmpty if last => Some(Ok(())),
                 _ => None,
             };
-            // A file that was converted or joined can start with several marks.
+            // A file that was converted or joined can start with several byte order marks.
             while !self.started && out[before..].starts_with('\u{feff}') {
                 out.remove(before);
             }
@@ -176,11 +177,4 @@ impl<'a> Window<'a> {
     pub fn end(&self) -> Result<()> {
         self.end.clone().unwrap_or(Ok(()))
     }
-}
-
-/// The fault that a reader beneath put into the error.
-pub fn fault_of(error: io::Error) -> Fault {
-    error.downcast().unwrap_or_else(|error| {
-        Fault::bad_file(format!("the file cannot be read: {error}"), "ask for it to be sent again")
-    })
 }

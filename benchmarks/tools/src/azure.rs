@@ -11,7 +11,7 @@ use blobsluice_node::Server;
 use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
-use crate::Result;
+use crate::error::Result;
 
 const DATE: &str = "Thu, 01 Oct 2026 00:00:00 GMT";
 const PAGE: usize = 5000;

@@ -13,7 +13,7 @@ use blobsluice_model::load::LoadPart;
 use blobsluice_model::table::Table;
 use blobsluice_model::types::ColumnType;
 
-use crate::Result;
+use crate::error::Result;
 
 const QUANTITY: usize = 3;
 

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::thread::{sleep, spawn};
 use std::time::{Duration, Instant};
 
-use crate::Result;
+use crate::error::Result;
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn serve(port: u16, to: u16, delay: Duration) -> Result<()> {

@@ -3,16 +3,17 @@
 mod azure;
 mod decode;
 mod delay;
+mod error;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Parser;
 
+use self::error::Result;
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 #[derive(Parser)]
 enum Tool {

@@ -9,7 +9,9 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, IntoDeserializer, MapAccess};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{DeclaredType, Mistake, TimeFormat};
+use crate::mistake::Mistake;
+use crate::time_format::TimeFormat;
+use crate::typing::DeclaredType;
 
 /// A column's type, and how files spell its values.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]

@@ -7,7 +7,7 @@ use regex::Regex;
 
 const ENDINGS: [&str; 6] = [".csv.gz", ".parquet.gz", ".csv", ".parquet", ".zip", ".gz"];
 
-/// A file's place in its dataset. Files apply in this order.
+/// The timestamp, mode and part number in the name of a dataset's file. Files apply in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ExportPart {
     pub stamp: NaiveDateTime,
@@ -23,7 +23,7 @@ pub enum Mode {
 }
 
 impl ExportPart {
-    /// The dataset's name too, if `name` is that of a dataset's file.
+    /// The dataset's name and the export part, if `name` is that of a dataset's file.
     pub fn parse(name: &str) -> Option<(&str, Self)> {
         static FITS: LazyLock<Regex> =
             LazyLock::new(|| pattern(r"(?i)\A(.+)_([0-9]{14})_(full|inc)(?:_part([0-9]{1,6}))?\z"));
@@ -41,7 +41,7 @@ impl ExportPart {
         Self::parse(name).is_none() && stem(name).is_some_and(|stem| NEAR.is_match(stem))
     }
 
-    /// What the name of this instalment's file ends in, before its extension.
+    /// What the name of this part's file ends in, before its extension.
     pub fn ending(&self) -> String {
         let part = self.part.map(|part| format!("_part{part}")).unwrap_or_default();
         format!("_{}_{}{part}", self.stamp.format("%Y%m%d%H%M%S"), self.mode)

@@ -5,7 +5,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Mistake, Secret};
+use crate::mistake::Mistake;
+use crate::template::Secret;
 
 /// The database that holds the tables and the ledger.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -29,9 +29,9 @@ pub struct FileName<'a> {
     /// The name without its compression suffixes.
     pub unpacked: &'a str,
     pub stem: &'a str,
-    /// In lower case.
+    /// The extension, in lower case.
     pub extension: Option<String>,
-    /// Outermost first.
+    /// The compressions that the name's suffixes stand for, outermost first.
     pub codecs: Vec<Codec>,
     pub archive: Option<ArchiveKind>,
 }

@@ -5,7 +5,7 @@ use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Mistake;
+use crate::mistake::Mistake;
 
 /// Input past a limit is refused with a message that names it.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-/// It never quotes the file's lines, since any of them can hold a secret.
+/// What is wrong with a pipeline file. It never quotes the file's lines, since any of them can hold a secret.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Mistake {
-    /// The key's place, such as `rules[0].delimiter`. Empty for the file as a whole.
+    /// The key's path, such as `rules[0].delimiter`. Empty for the file as a whole.
     pub key: String,
     /// The line and the column, from 1.
     pub position: Option<(u64, u64)>,

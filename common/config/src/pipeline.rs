@@ -1,88 +1,20 @@
-//! The pipeline file as written, and the checked [`Pipeline`] that it becomes.
+//! A pipeline whose file has passed every check.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use blobsluice_model::digest::digest;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use blobsluice_model::table::Layout;
 
-use crate::route::Router;
-use crate::{Destination, Limits, Mistake, Rule, Source, Trigger, validate, yaml};
-
-/// A blobsluice pipeline: the files of a source, and the tables that are kept in step with them.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a pipeline, with the keys `name`, `source` and `rules`")]
-#[schemars(rename = "Pipeline")]
-struct PipelineFile {
-    /// Letters, digits, `_` and `-`. The ledger knows the pipeline by this name.
-    name: String,
-    /// Where the files lie.
-    source: Option<Source>,
-    /// Several sources by name, in place of `source`. The name comes first in `__file`.
-    sources: Option<BTreeMap<String, Source>>,
-    #[serde(default)]
-    destination: Destination,
-    /// The time between scans, for `run` and clusters.
-    #[serde(default = "default_interval", with = "humantime_serde")]
-    #[schemars(with = "String")]
-    interval: Duration,
-    #[serde(default)]
-    updated_files: UpdatedFiles,
-    #[serde(default)]
-    deleted_files: DeletedFiles,
-    /// Tables to leave out, as `schema.table`. Their files are not read.
-    #[serde(default)]
-    exclude_tables: Vec<String>,
-    #[serde(default)]
-    compression: Compression,
-    #[serde(default)]
-    limits: Limits,
-    /// How the pipeline hears of a file before its next scan.
-    #[serde(default)]
-    triggers: Vec<Trigger>,
-    /// The first rule that matches a file takes it.
-    rules: Vec<Rule>,
-}
-
-fn default_interval() -> Duration {
-    Duration::from_secs(300)
-}
-
-/// What happens to a file's rows when the file changes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum UpdatedFiles {
-    /// The new rows take the place of the old, in one transaction.
-    #[default]
-    Replace,
-    /// The old rows stay, and `__version` tells them apart.
-    KeepEveryVersion,
-}
-
-/// What happens to a file's rows when the file is gone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum DeletedFiles {
-    /// The file is marked deleted, and its rows stay.
-    #[default]
-    Keep,
-    /// Its rows are taken out.
-    Remove,
-}
-
-/// Whether compressed files and archives are opened.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Compression {
-    /// Known by name, or else by content.
-    #[default]
-    Auto,
-    /// Every file is read as it is.
-    None,
-}
+use crate::destination::Destination;
+use crate::limits::Limits;
+use crate::mistake::Mistake;
+use crate::pipeline_file::{Compression, DeletedFiles, PipelineFile, UpdatedFiles};
+use crate::router::Router;
+use crate::rule::Rule;
+use crate::source::Source;
+use crate::trigger::Trigger;
+use crate::{validate, yaml};
 
 #[derive(Clone, Debug)]
 pub struct Pipeline {
@@ -98,7 +30,7 @@ pub struct Pipeline {
     pub limits: Limits,
     pub triggers: Vec<Trigger>,
     pub(crate) rules: Vec<Rule>,
-    /// One for each rule.
+    /// The router of each rule, in the same order.
     pub(crate) routers: Vec<Router>,
 }
 
@@ -121,6 +53,13 @@ impl Pipeline {
         let policy = self.updated_files.to_string();
         let layout = self.shared_layout().flags();
         digest(self.routers.iter().map(|router| router.whole.as_bytes()).chain([policy.as_bytes(), &layout]))
+    }
+
+    /// The columns that the pipeline and its sources add to every table.
+    pub fn shared_layout(&self) -> Layout {
+        let own =
+            Layout { version: self.updated_files == UpdatedFiles::KeepEveryVersion, ..Layout::default() };
+        self.sources.values().fold(own, |layout, source| layout.merged(&source.layout()))
     }
 
     fn checked(file: PipelineFile) -> Result<Self, Mistake> {
@@ -150,8 +89,8 @@ impl Pipeline {
                 "write `schema.table`",
             ));
         }
-        for (place, trigger) in file.triggers.iter().enumerate() {
-            trigger.validate(&sources).map_err(|mistake| mistake.under(&format!("triggers[{place}]")))?;
+        for (index, trigger) in file.triggers.iter().enumerate() {
+            trigger.validate(&sources).map_err(|mistake| mistake.under(&format!("triggers[{index}]")))?;
         }
         let PipelineFile { updated_files, deleted_files, exclude_tables, triggers, .. } = file;
         Ok(Self {
@@ -202,11 +141,6 @@ fn check_name(key: &str, name: &str) -> Result<(), Mistake> {
         return Ok(());
     }
     Err(Mistake::new(key, "this cannot be used as a name", "use 1 to 100 ASCII letters, digits, `_` and `-`"))
-}
-
-/// The JSON Schema of the pipeline file, for editors.
-pub fn json_schema() -> serde_json::Value {
-    schemars::schema_for!(PipelineFile).to_value()
 }
 
 #[cfg(test)]

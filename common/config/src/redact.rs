@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::{Mistake, Pipeline, yaml};
+use crate::mistake::Mistake;
+use crate::pipeline::Pipeline;
+use crate::yaml;
 
 /// Every key whose value is a [`crate::Secret`]. None of a source's, destination's or trigger's other keys has
 /// one of these names.
@@ -27,7 +29,7 @@ const SECRET_KEYS: [&str; 14] = [
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Section {
-    /// With the triggers.
+    /// The sources and the triggers.
     Sources,
     Destination,
 }
@@ -47,7 +49,7 @@ const SECTIONS: [(&str, Section); 4] = [
 const ADDRESS_KEYS: [&str; 7] =
     ["account", "authority_host", "brokers", "endpoint", "host", "sts_endpoint", "storage_address"];
 
-/// As YAML, with a `${...}` in place of each secret.
+/// The pipeline as YAML, with a `${...}` instead of each secret.
 pub fn shown(text: &str) -> Result<String, Mistake> {
     let tree: Value = yaml::read(&redacted(text, &Section::ALL)?)?;
     serde_saphyr::to_string(&tree)
@@ -69,7 +71,7 @@ pub fn restored(
     Ok(format!("{draft:#}"))
 }
 
-/// By reference: the secret, and the addresses around it.
+/// For each `${...}` that stands for a secret: that secret, and the addresses in the same section.
 type Secrets<'a> = HashMap<&'a str, (&'a Value, Vec<String>)>;
 
 fn with_addresses(mut above: Vec<String>, value: &Value) -> Vec<String> {
@@ -91,7 +93,8 @@ fn pair_up<'a>(hidden: &'a Value, whole: &'a Value, addresses: Vec<String>, secr
     }
 }
 
-/// Only under a secret's key and among the same addresses, or a draft could have the secret shown or sent away.
+/// Puts a secret back only under a secret's key, and beside the same addresses. Otherwise a draft could have it
+/// shown, or sent to another server.
 fn restore(
     value: &mut Value,
     path: &str,
@@ -123,7 +126,7 @@ fn restore(
     }
 }
 
-/// As JSON, which is YAML too. Each secret in the `hidden` parts becomes a `${...}` named after its place.
+/// The pipeline as JSON, which is YAML too. Each secret in a `hidden` section becomes a `${...}` named after its path.
 pub fn redacted(text: &str, hidden: &[Section]) -> Result<String, Mistake> {
     let mut tree: Value = yaml::read(text)?;
     // A secret is known by its key, and in a list it has none.
@@ -144,19 +147,19 @@ pub fn redacted(text: &str, hidden: &[Section]) -> Result<String, Mistake> {
 }
 
 fn changed_key(first: &Pipeline, again: &Pipeline) -> Option<String> {
-    first.rules().iter().zip(again.rules()).enumerate().find_map(|(place, (first, again))| {
+    first.rules().iter().zip(again.rules()).enumerate().find_map(|(index, (first, again))| {
         let (first, again) = (serde_json::to_value(first).ok()?, serde_json::to_value(again).ok()?);
         let (key, _) = first.as_object()?.iter().find(|(key, value)| again.get(key) != Some(value))?;
-        Some(format!("rules[{place}].{key}"))
+        Some(format!("rules[{index}].{key}"))
     })
 }
 
 fn hide(value: &mut Value, key: &str, parent: &str) {
-    let place = format!("{parent}_{}", key.to_ascii_uppercase().replace('-', "_"));
+    let variable = format!("{parent}_{}", key.to_ascii_uppercase().replace('-', "_"));
     match value {
-        Value::Object(map) => map.iter_mut().for_each(|(key, value)| hide(value, key, &place)),
+        Value::Object(map) => map.iter_mut().for_each(|(key, value)| hide(value, key, &variable)),
         Value::Array(items) => {
-            items.iter_mut().enumerate().for_each(|(index, item)| hide(item, &index.to_string(), &place))
+            items.iter_mut().enumerate().for_each(|(index, item)| hide(item, &index.to_string(), &variable))
         }
         Value::String(text)
             if text
@@ -164,7 +167,7 @@ fn hide(value: &mut Value, key: &str, parent: &str) {
                 .is_some_and(|rest| rest.find('}').is_some_and(|end| end + 1 == rest.len())) => {}
         Value::String(text) if key == "url" && text.starts_with("sqlite:") => {}
         Value::Null => {}
-        _ if SECRET_KEYS.contains(&key) => *value = format!("${{{place}}}").into(),
+        _ if SECRET_KEYS.contains(&key) => *value = format!("${{{variable}}}").into(),
         _ => {}
     }
 }

@@ -9,12 +9,15 @@ use blobsluice_model::names::normalise;
 use blobsluice_model::storage::Scope;
 use blobsluice_model::table::{Layout, TableKey};
 
+use crate::column::ColumnRule;
+use crate::dataset::ExportPart;
+use crate::filename::FileName;
+use crate::pipeline::Pipeline;
+use crate::pipeline_file::Compression;
+use crate::router::{Router, Target};
+use crate::rule::{Format, Mapping, Rule};
 use crate::scratch::{delta_log_in, is_scratch, is_scratch_folder, is_scratch_name};
-use crate::table_name::{NameTemplate, Values};
-use crate::{
-    ColumnRule, Compression, ExportPart, FileName, Format, Mapping, OnTypeConflict, Pipeline, Rule,
-    UpdatedFiles,
-};
+use crate::typing::OnTypeConflict;
 
 /// What becomes of an object that the pipeline takes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,122 +35,14 @@ impl Route {
             || (chrono::Utc::now() - version.modified_at).to_std().is_ok_and(|age| age >= self.settle)
     }
 
-    /// The id of the file's dataset, or empty.
+    /// The id of the file's dataset, if it is of one.
+    pub fn dataset_id(&self) -> Option<&str> {
+        Some(self.dataset()).filter(|id| !id.is_empty())
+    }
+
+    /// The id of the file's dataset as the ledger keeps it, where a file of none has the empty text.
     pub fn dataset(&self) -> &str {
         self.target.as_ref().map_or("", |target| &target.table.dataset)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Target {
-    /// The rule's place in the pipeline, from 0.
-    pub rule: usize,
-    pub table: TableKey,
-    pub layout: Layout,
-    /// Set for a dataset's file.
-    pub instalment: Option<ExportPart>,
-}
-
-/// A rule's routing keys, checked and parsed.
-#[derive(Clone, Debug)]
-pub(crate) struct Router {
-    /// Empty, or ending in `/`.
-    pub folder: String,
-    pub schema: NameTemplate,
-    /// `None` under `mapping: files`, where the file gives the name.
-    pub table: Option<NameTemplate>,
-    /// A digest of how the rule reads a file.
-    pub reading: String,
-    /// A digest of the whole rule.
-    pub whole: String,
-}
-
-impl Router {
-    /// The part of `folder` below the rule's own, if the rule reaches that far.
-    fn subfolder<'a>(&self, rule: &Rule, folder: &'a str) -> Option<&'a str> {
-        let below = folder.strip_prefix(&self.folder)?;
-        let depth = below.matches('/').count();
-        let own_depth = usize::from(rule.mapping == Mapping::Subfolders);
-        let is_reached = depth == own_depth || (rule.nested && depth > own_depth);
-        (is_reached && !is_scratch_folder(below)).then_some(below)
-    }
-
-    pub fn dir(&self) -> &str {
-        self.folder.rsplit('/').find(|part| !part.is_empty()).unwrap_or("root")
-    }
-
-    /// The table that the rule feeds whatever the file, if there is just one.
-    pub fn fixed_table(&self, rule: &Rule) -> Option<TableKey> {
-        let names = [&self.schema, self.table.as_ref()?];
-        let varies = |name: &&NameTemplate| {
-            name.highest_group() > 0 || (rule.mapping == Mapping::Subfolders && name.uses_dir())
-        };
-        let values = Values { dir: self.dir(), format: &rule.format.to_string(), groups: &[] };
-        (!names.iter().any(varies)).then(|| self.named_table(names[1], values, false))
-    }
-
-    /// Whether the rule can feed the table of `target`, which the router `other` made.
-    fn shares_table(&self, rule: &Rule, other: &Self, target: &Target) -> bool {
-        if (rule.mapping == Mapping::Datasets) != target.instalment.is_some() {
-            return false;
-        }
-        match self.fixed_table(rule) {
-            Some(table) => (&table.schema, &table.name) == (&target.table.schema, &target.table.name),
-            // Two rules with a bare `$1` may well mean different tables.
-            None => {
-                (&self.schema, &self.table) == (&other.schema, &other.table)
-                    && self.table.as_ref().is_some_and(|table| {
-                        table.has_words() && (!table.uses_dir() || self.dir() == other.dir())
-                    })
-            }
-        }
-    }
-
-    fn named_table(&self, table: &NameTemplate, values: Values<'_>, dir_from_path: bool) -> TableKey {
-        let templates = [&self.schema, table];
-        let [schema, name] = templates.map(|template| template.name(values));
-        let spellings = templates.map(|template| template.spelling(values, dir_from_path));
-        let as_written =
-            |name: &str, spelling: &str| name == spelling || name.strip_prefix('_') == Some(spelling);
-        let plain = as_written(&schema, &spellings[0]) && as_written(&name, &spellings[1]);
-        TableKey {
-            schema,
-            name,
-            origin: if plain { String::new() } else { spellings.join("/") },
-            dataset: String::new(),
-        }
-    }
-
-    /// `path` is what `__file` would hold.
-    fn table(&self, rule: &Rule, below: &str, file: &FileName<'_>, path: &str) -> Option<TableKey> {
-        let mut groups = Vec::new();
-        if let Some(pattern) = &rule.pattern {
-            let captures = pattern.captures(file.unpacked).or_else(|| pattern.captures(file.name))?;
-            groups.extend(captures.iter().skip(1).map(|group| group.map_or("", |group| group.as_str())));
-        } else if rule.mapping == Mapping::Datasets {
-            groups.push(ExportPart::parse(file.name)?.0);
-        } else if !rule.takes_extension(file.extension.as_deref()) {
-            return None;
-        }
-        let by_subfolder = rule.mapping == Mapping::Subfolders;
-        let dir = if by_subfolder { below.split('/').next().unwrap_or_default() } else { self.dir() };
-        let values = Values { dir, format: &rule.format.to_string(), groups: &groups };
-        Some(match &self.table {
-            Some(table) => self.named_table(table, values, by_subfolder),
-            None => TableKey {
-                schema: self.schema.name(values),
-                name: NameTemplate::literal(&normalise(&format!("{below}{}", file.stem))).name(values),
-                origin: path.to_owned(),
-                dataset: String::new(),
-            },
-        })
-    }
-}
-
-impl Rule {
-    fn takes_extension(&self, extension: Option<&str>) -> bool {
-        self.format == Format::Blob
-            || extension.map_or(self.no_extension, |extension| self.format.extensions().contains(&extension))
     }
 }
 
@@ -162,8 +57,9 @@ impl Pipeline {
         let file = Some(self.file_name(name)).filter(|file| !is_scratch_name(file.name))?;
         let columns = self.shared_layout().flags();
         let target = self.target(file.folder, &file, &shard.path(name));
-        let takes_whole =
-            |target: &Target| self.rules[target.rule].format == Format::Blob || target.instalment.is_some();
+        let takes_whole = |target: &Target| {
+            self.rules[target.rule].format == Format::Blob || target.export_part().is_some()
+        };
         if file.archive.is_some() && !target.as_ref().is_some_and(takes_whole) {
             let rules: Vec<_> = self
                 .rules_over(file.folder)
@@ -223,13 +119,13 @@ impl Pipeline {
         }
         let (outer, inner) = (self.file_name(archive), self.file_name(member));
         if let Some(dataset) =
-            self.target(outer.folder, &outer, "").filter(|target| target.instalment.is_some())
+            self.target(outer.folder, &outer, "").filter(|target| target.export_part().is_some())
         {
             return matches!(inner.extension.as_deref(), None | Some("csv" | "parquet")).then_some(dataset);
         }
         let path = blobsluice_model::file::member_path(&shard.path(archive), member);
         self.target(outer.folder, &inner, &path)
-            .filter(|target| target.instalment.is_none() && !self.excludes(&target.table))
+            .filter(|target| target.export_part().is_none() && !self.excludes(&target.table))
     }
 
     /// What is declared of the target's columns, by normalised name: the types that any rule of its table gives,
@@ -252,9 +148,9 @@ impl Pipeline {
         rules.filter_map(|(_, rule, router, _)| router.fixed_table(rule)).collect()
     }
 
-    /// The places of the rules that reach the folder of the object called `name`.
+    /// The indexes of the rules that reach the folder of the object called `name`.
     pub fn rules_reaching(&self, name: &str) -> Vec<usize> {
-        self.rules_over(self.file_name(name).folder).map(|(place, ..)| place).collect()
+        self.rules_over(self.file_name(name).folder).map(|(index, ..)| index).collect()
     }
 
     /// The parts of a shard to list. They cover every rule's files, and none overlaps another.
@@ -278,27 +174,21 @@ impl Pipeline {
     }
 
     fn target(&self, folder: &str, file: &FileName<'_>, path: &str) -> Option<Target> {
-        self.rules_over(folder).find_map(|(place, rule, router, below)| {
+        self.rules_over(folder).find_map(|(index, rule, router, below)| {
             let mut table = router.table(rule, below, file, path)?;
-            let instalment =
-                (rule.mapping == Mapping::Datasets).then(|| ExportPart::parse(file.name)).flatten();
-            if instalment.is_some() {
+            let named = (rule.mapping == Mapping::Datasets).then(|| ExportPart::parse(file.name)).flatten();
+            if named.is_some() {
                 table.dataset = table.id();
             }
             let layout = Layout {
                 // A dataset has an order of its own, in which a changed file replaces its rows.
-                version: instalment.is_none() && self.shared_layout().version,
+                version: named.is_none() && self.shared_layout().version,
                 key: rule.key.iter().map(|name| normalise(name)).collect(),
                 single_file: rule.mapping == Mapping::Files,
                 rescued: rule.on_type_conflict == OnTypeConflict::Rescue,
                 ..self.shared_layout()
             };
-            Some(Target {
-                rule: place,
-                table,
-                layout,
-                instalment: instalment.map(|(_, instalment)| instalment),
-            })
+            Some(Target { rule: index, table, layout, instalment: named.map(|(_, part)| part) })
         })
     }
 
@@ -307,16 +197,9 @@ impl Pipeline {
         folder: &'a str,
     ) -> impl Iterator<Item = (usize, &'a Rule, &'a Router, &'a str)> {
         let rules = self.rules.iter().zip(&self.routers).enumerate();
-        rules.filter_map(move |(place, (rule, router))| {
-            Some((place, rule, router, router.subfolder(rule, folder)?))
+        rules.filter_map(move |(index, (rule, router))| {
+            Some((index, rule, router, router.subfolder(rule, folder)?))
         })
-    }
-
-    /// The columns that the pipeline and its sources add to every table.
-    pub fn shared_layout(&self) -> Layout {
-        let own =
-            Layout { version: self.updated_files == UpdatedFiles::KeepEveryVersion, ..Layout::default() };
-        self.sources.values().fold(own, |layout, source| layout.merged(&source.layout()))
     }
 }
 

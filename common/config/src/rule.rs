@@ -8,10 +8,10 @@ use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::column::EitherForm;
-use crate::{
-    ColumnRule, DateOrder, DecimalSeparator, DeclaredType, Encoding, Mistake, OnBadRow, OnTypeConflict, Zone,
-};
+use crate::column::{ColumnRule, EitherForm};
+use crate::mistake::Mistake;
+use crate::typing::{DateOrder, DecimalSeparator, DeclaredType, Encoding, OnBadRow, OnTypeConflict};
+use crate::zone::Zone;
 
 /// The first rule that matches a file takes it.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -174,8 +174,8 @@ impl Rule {
             ("line_separator", self.line_separator.as_ref()),
             ("delimiter", self.delimiter.as_ref()),
         ];
-        for (place, (key, symbol)) in symbols.iter().enumerate().filter(|(_, (_, symbol))| symbol.is_some()) {
-            if let Some((other, _)) = symbols[..place].iter().find(|(_, earlier)| earlier == symbol) {
+        for (index, (key, symbol)) in symbols.iter().enumerate().filter(|(_, (_, symbol))| symbol.is_some()) {
+            if let Some((other, _)) = symbols[..index].iter().find(|(_, earlier)| earlier == symbol) {
                 return Err(Mistake::new(*key, format!("it is the same as `{other}`"), "change one of them"));
             }
         }
@@ -253,7 +253,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// In lower case.
+    /// The extension, in lower case.
     pub fn extensions(self) -> &'static [&'static str] {
         match self {
             Self::Csv => &["csv"],

@@ -18,7 +18,7 @@ enum Piece {
 pub struct Values<'a> {
     pub dir: &'a str,
     pub format: &'a str,
-    /// From `$1` on.
+    /// The pattern's groups, from `$1` on.
     pub groups: &'a [&'a str],
 }
 
@@ -27,7 +27,7 @@ impl NameTemplate {
         Self(vec![Piece::Text(text.to_owned())])
     }
 
-    /// Fails with the cause.
+    /// Parses a template, or gives the cause why it is none.
     pub fn parse(written: &str) -> Result<Self, String> {
         let mut pieces = Vec::new();
         let mut rest = written.trim();

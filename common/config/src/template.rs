@@ -61,7 +61,7 @@ impl fmt::Debug for Secret {
 }
 
 impl Secret {
-    /// For checks of its form, whose messages must not quote it.
+    /// The secret as written, for checks of its form. Their messages must not quote it.
     pub(crate) fn expose_as_written(&self) -> &str {
         self.0.expose_secret()
     }
@@ -71,7 +71,7 @@ impl Secret {
 #[derive(Clone, Debug)]
 pub struct Resolver {
     base: PathBuf,
-    /// `None` allows everything.
+    /// What references may read. `None` allows everything.
     allowed: Option<Allowed>,
 }
 
@@ -109,7 +109,7 @@ impl Resolver {
         Self { base, ..self.clone() }
     }
 
-    /// `key` is the key's place in the pipeline file, for messages.
+    /// Replaces the references. `key` is the key's path in the pipeline file, for messages.
     pub fn text(&self, template: &Template, key: &str) -> Result<String> {
         self.expand(&template.0, key, str::to_owned)
     }

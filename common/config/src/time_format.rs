@@ -29,9 +29,9 @@ pub struct TimeFormat {
 
 #[derive(Clone, Debug)]
 enum Syntax {
-    /// With the sample as the pattern spells it.
+    /// A `strftime` pattern, with a sample time as that pattern spells it.
     Strftime(Vec<Item<'static>>, String),
-    /// With the number of decimal places that reach the microsecond.
+    /// A count since 1970, with how many of its decimal places reach the microsecond.
     Epoch(i64),
     Excel,
 }
@@ -39,9 +39,9 @@ enum Syntax {
 /// What a text says under a format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ParsedTime {
-    /// Since 1970. `None` for a time of day alone.
+    /// Days since 1970. `None` for a time of day alone.
     pub days: Option<i64>,
-    /// Since that day's midnight.
+    /// Microseconds since the day's midnight.
     pub micros: i64,
     /// East of UTC, in microseconds.
     pub offset: Option<i64>,
@@ -53,7 +53,7 @@ impl TimeFormat {
     /// `kind` is the column's type. A count since 1970 is in UTC, which only a `timestamptz` records.
     pub fn parse(&self, text: &str, kind: ColumnType) -> Option<ParsedTime> {
         let parsed = match &self.syntax {
-            // Without marks between the parts, `2026111` could be in January or in November.
+            // Without separators between the parts, `2026111` could be in January or in November.
             Syntax::Strftime(_, sample) if is_digits(sample) && text.len() != sample.len() => None,
             Syntax::Strftime(items, _) => by_pattern(text, items),
             Syntax::Epoch(places) => since_1970(text, *places, kind),

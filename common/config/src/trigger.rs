@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Mistake, Secret, Source, Template};
+use crate::mistake::Mistake;
+use crate::source::Source;
+use crate::template::{Secret, Template};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields, expecting = "a map with a `type`")]

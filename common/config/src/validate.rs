@@ -6,9 +6,10 @@ use blobsluice_model::digest::digest;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::route::Router;
+use crate::mistake::Mistake;
+use crate::router::Router;
+use crate::rule::{Mapping, Rule};
 use crate::table_name::NameTemplate;
-use crate::{Mapping, Mistake, Rule};
 
 const PLACEHOLDERS: &str = "use text, `{dir}`, `{type}` and `$1` to `$9`";
 
@@ -21,8 +22,8 @@ pub fn routers(rules: &[Rule], shared: &str) -> Result<Vec<Router>, Mistake> {
             "add one: `- {}` loads the CSV files at the top level",
         ));
     }
-    let checked = rules.iter().enumerate().map(|(place, rule)| {
-        router(rule, shared).map_err(|mistake| mistake.under(&format!("rules[{place}]")))
+    let checked = rules.iter().enumerate().map(|(index, rule)| {
+        router(rule, shared).map_err(|mistake| mistake.under(&format!("rules[{index}]")))
     });
     let routers = checked.collect::<Result<Vec<_>, _>>()?;
     refuse_colliding_defaults(rules, &routers)?;
@@ -103,12 +104,12 @@ fn name_template(rule: &Rule, key: &str, written: &str) -> Result<NameTemplate, 
 
 fn refuse_colliding_defaults(rules: &[Rule], routers: &[Router]) -> Result<(), Mistake> {
     let mut first_users: HashMap<(String, String), usize> = HashMap::new();
-    for (place, (rule, router)) in rules.iter().zip(routers).enumerate() {
+    for (index, (rule, router)) in rules.iter().zip(routers).enumerate() {
         let Some(table) = router.fixed_table(rule) else { continue };
-        let first = *first_users.entry((table.schema.clone(), table.name.clone())).or_insert(place);
-        if first != place && (rule.table.is_none() || rules[first].table.is_none()) {
+        let first = *first_users.entry((table.schema.clone(), table.name.clone())).or_insert(index);
+        if first != index && (rule.table.is_none() || rules[first].table.is_none()) {
             return Err(Mistake::new(
-                format!("rules[{place}]"),
+                format!("rules[{index}]"),
                 format!("this rule and rules[{first}] would both feed {}.{}", table.schema, table.name),
                 "give one of them another `table`, or name the same `table` in both to share it",
             ));

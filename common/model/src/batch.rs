@@ -4,8 +4,8 @@
 use blobsluice_proto::Encoding;
 pub use blobsluice_proto::{Batch, Column as PackedColumn};
 
+use crate::fault::{Fault, Result};
 use crate::types::ColumnType;
-use crate::{Fault, Result};
 
 /// A decoder closes a batch once its buffers pass this size, so a batch is at most this and one record.
 pub const BATCH_BYTES: usize = 1 << 20;
@@ -82,7 +82,7 @@ impl ColumnBuilder {
         self.rows += 1;
     }
 
-    /// Its value stays in the buffers, where nobody looks.
+    /// Makes a row NULL. Its value stays in the buffers, and is never read.
     #[inline]
     pub fn set_null(&mut self, row: usize) {
         if self.nulls.len() <= row / 8 {
@@ -102,7 +102,7 @@ impl ColumnBuilder {
         append(&mut self.values, values.map(i64::to_le_bytes));
     }
 
-    /// `ends` are places in `values`.
+    /// Adds many variable-width values at once. `ends` are the offsets in `values` at which they end.
     pub fn extend_bytes(&mut self, values: &[u8], ends: impl ExactSizeIterator<Item = u32>) {
         let before = self.values.len() as u32;
         self.rows += ends.len();
@@ -118,7 +118,7 @@ impl ColumnBuilder {
         }
     }
 
-    /// For the fixed-width types. A float is given as its bits.
+    /// Adds a value of a fixed-width type. A float is given as its bits.
     #[inline]
     pub fn push_fixed(&mut self, value: i64) {
         debug_assert!(self.kind.is_fixed_width());
@@ -126,13 +126,13 @@ impl ColumnBuilder {
         self.rows += 1;
     }
 
-    /// For the variable-width types.
+    /// Adds a value of a variable-width type.
     #[inline]
     pub fn push_bytes(&mut self, value: &[u8]) {
         self.push_with(|values| values.extend_from_slice(value));
     }
 
-    /// For the variable-width types: `write` appends one value.
+    /// Adds a value of a variable-width type, which `write` appends.
     #[inline]
     pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         debug_assert!(!self.kind.is_fixed_width());
@@ -223,7 +223,7 @@ impl<'a> ColumnView<'a> {
         }
     }
 
-    /// For a column that a [`ColumnBuilder`] has just made, and that needs no checks.
+    /// A view of a column that a [`ColumnBuilder`] has just made, and that needs no checks.
     pub fn trusted(column: &'a PackedColumn) -> Self {
         Self { validity: &column.validity, values: &column.values, ends: column.ends.as_chunks().0 }
     }

@@ -2,9 +2,9 @@
 
 /// PostgreSQL's `numeric` holds this many digits before the point.
 pub const MAX_WHOLE_DIGITS: i64 = 131_072;
-/// And this many after it.
+/// PostgreSQL's `numeric` holds this many digits after the point.
 pub const MAX_FRACTION_DIGITS: i64 = 16_383;
-/// Past this, floats skip whole numbers.
+/// The largest number up to which a float holds every whole number.
 pub const LARGEST_EXACT_FLOAT: i64 = 1 << 53;
 
 /// A view of a decimal's ASCII digits. The exponent is kept apart, so that `1e100000` stays small.

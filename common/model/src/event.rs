@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use crate::Result;
+use crate::fault::Result;
 use crate::file::{ObjectName, Shard};
 
 /// A file up to this size is fetched in one request, and may share a load.
@@ -23,7 +23,7 @@ pub struct FileEvent {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FileChange {
     pub object: ObjectName,
-    /// When it was listed. Only a guide to the work ahead.
+    /// The file's size when it was listed. It is only a guide to the work ahead.
     pub size: u64,
     /// Names the write that this event reports, so that a repeat of the event can be dropped.
     pub write: String,
@@ -37,7 +37,7 @@ pub enum Lane {
     Scanned,
 }
 
-/// An event's place in its queue.
+/// An event's position in its queue.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket {
     /// Tells a queue from an earlier one of its name.

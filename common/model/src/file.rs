@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::digest::digest;
 
-/// Parts an archive's path from its member's in `__file`.
+/// Separates an archive's path from its member's in `__file`.
 pub const MEMBER_SEPARATOR: &str = "!/";
 
 /// One container, bucket or local folder of a pipeline: the unit that a scanner is given.
@@ -80,7 +80,7 @@ pub fn member_path(path: &str, member: &str) -> String {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileVersion {
-    /// Without quotes.
+    /// The ETag, without its quotes.
     pub etag: String,
     pub modified_at: DateTime<Utc>,
     pub size: u64,

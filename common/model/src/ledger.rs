@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Fault;
+use crate::fault::Fault;
 use crate::file::FileVersion;
 
 #[derive(
@@ -61,7 +61,7 @@ pub struct LedgerEntry {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Contents {
-    /// Of the bytes that the rows came from. Empty if the Destination holds nothing of the file.
+    /// The hash of the bytes that the rows came from. Empty if the Destination holds nothing of the file.
     pub hash: String,
     pub size: u64,
     /// What `__version` holds in the rows. Empty where the table has no such column.

@@ -10,6 +10,7 @@ pub mod digest;
 pub mod event;
 pub mod fault;
 pub mod file;
+mod journal;
 pub mod ledger;
 pub mod load;
 pub mod moment;

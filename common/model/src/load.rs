@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
-use crate::Result;
 use crate::batch::Batch;
+use crate::fault::Result;
 use crate::file::{FileId, FileVersion, Labels};
+use crate::journal::Journal;
+pub use crate::journal::Reject;
 use crate::ledger::{FileStatus, LedgerEntry, Outcome};
-use crate::report::Journal;
 use crate::table::{Needs, Table};
 
 /// Stands for the rejects where a table's id is asked for.
@@ -55,7 +54,7 @@ pub trait Loader: Send + Sync {
     /// How many rows each file has in the table with this id. For [`REJECTS`], it names files by their keys.
     async fn tally(&self, table: &str) -> Result<Vec<Tally>>;
 
-    /// How many the ledger says that each has, for a keyed table, where files take rows from one another.
+    /// How many rows the ledger says that each file has in a keyed table, where files take rows from one another.
     async fn holdings(&self, table: &str) -> Result<Vec<Tally>>;
 
     /// The latest history and some rejected rows, of one file if `file` is given.
@@ -91,15 +90,15 @@ pub struct MatchedFile {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PendingFile {
-    /// The file's place in the page.
+    /// The file's index in the page.
     pub position: usize,
-    /// For its event.
+    /// The id of the write, for the file's event.
     pub write: String,
     /// What the ledger says of the listed version, or `Loading` if a decoder has claimed it.
     pub status: FileStatus,
 }
 
-/// One decoder's hold on some writes.
+/// One decoder's claim on some writes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Lease {
     /// Unique to the decoder's handling of one event.
@@ -110,7 +109,7 @@ pub struct Lease {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Write {
     pub file: FileId,
-    /// From the file's event. A write without one has no idempotency key.
+    /// The id that the file's event gave the write. If it is empty, the write has no idempotency key.
     pub id: String,
 }
 
@@ -138,17 +137,17 @@ pub enum TableQuery {
 /// Some of a pipeline's files.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Group {
-    /// Those whose path starts so.
+    /// The files whose paths start with this text.
     Under(String),
     Dataset(String),
-    /// Those with rows in the table of this id.
+    /// The files that have rows in the table with this id.
     Feeding(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FileQuery {
     pub group: Group,
-    /// Only keys past this one.
+    /// The page starts after the file with this key.
     pub after: String,
     pub limit: u32,
     pub status: Option<FileStatus>,
@@ -188,7 +187,9 @@ pub struct PlannedTable {
     pub treatment: WriteMode,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// What a load does to one table.
+#[derive(Clone, Debug, PartialEq, Eq, strum::EnumDiscriminants)]
+#[strum_discriminants(name(WriteModeKind))]
 pub enum WriteMode {
     /// The load's rows join those that the table has.
     Update,
@@ -203,7 +204,7 @@ pub enum WriteMode {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PlannedFile {
     pub write: Write,
-    /// As claimed.
+    /// The revision that the file's ledger entry had when it was claimed.
     pub revision: u64,
     pub fingerprint: String,
     /// The id of its dataset, or empty.
@@ -216,7 +217,7 @@ pub struct PlannedFile {
 pub enum RowAction {
     Keep,
     Write(Box<NewRows>),
-    /// Those of every version go.
+    /// The file's rows are deleted, in every version.
     Purge,
 }
 
@@ -226,7 +227,7 @@ pub struct NewRows {
     pub version: FileVersion,
     pub row_version: String,
     pub labels: Labels,
-    /// Whether the rows that the ledger knows of give way. They stay when they are another version to keep.
+    /// Whether the file's earlier rows are deleted. They stay if they are another version that is to be kept.
     pub replace: bool,
 }
 
@@ -243,19 +244,10 @@ pub enum LoadPart {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rejects {
-    /// The file's place in the plan.
+    /// The file's index in the plan.
     pub file: u32,
     pub member: String,
     pub rows: Vec<Reject>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Reject {
-    pub line: u64,
-    /// Free of NUL.
-    pub reason: String,
-    /// Free of NUL, without its line end, and cut if huge.
-    pub raw: String,
 }
 
 /// A number of rows with one `__file` and `__version`.

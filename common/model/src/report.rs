@@ -3,38 +3,14 @@
 use std::fmt;
 
 use async_trait::async_trait;
-use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::fault::{Fault, Result};
 use crate::file::{ObjectName, Shard};
-use crate::load::Reject;
+use crate::journal::Reject;
+pub use crate::journal::{HistoryEntry, Journal, RejectReport};
 use crate::table::{Column, Needs, Table};
-use crate::{Fault, Result};
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Journal {
-    /// The latest first. The limit holds for changes to tables and for the other lines apart.
-    pub history: Vec<HistoryEntry>,
-    pub rejects: Vec<RejectReport>,
-}
-
-/// A sync that did something, a change to a table, or a command.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[schema(as = Happening)]
-pub struct HistoryEntry {
-    pub at: DateTime<Utc>,
-    pub text: String,
-    /// As `schema.name`, or empty if no table changed.
-    pub table: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct RejectReport {
-    pub file: String,
-    #[serde(flatten)]
-    pub row: Reject,
-}
 
 /// What a decoder does on request, rather than for an event.
 #[async_trait]
@@ -89,7 +65,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// More are only counted. `status` lists them all.
+    /// Failures past this many are only counted. `status` lists them all.
     const MOST_FAILURES: usize = 10_000;
     const MOST_ERRORS: usize = 100;
 
@@ -155,7 +131,7 @@ pub fn counted(count: u64, noun: &str) -> String {
 pub struct Preview {
     /// What `__file` would hold.
     pub file: String,
-    /// The place of the rule that takes it, from 0.
+    /// The index of the rule that takes the file, from 0.
     pub rule: usize,
     /// What this file alone needs of its table.
     #[serde(skip)]

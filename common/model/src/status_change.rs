@@ -3,10 +3,10 @@
 use futures::{StreamExt, stream};
 
 use crate::event::EVENT_FILES;
+use crate::fault::{Class, Result};
 use crate::file::FileId;
 use crate::ledger::{LedgerEntry, Outcome};
 use crate::load::{Claimed, Lease, LoadPart, Loader, Plan, PlannedFile, RowAction, Write};
-use crate::{Class, Result};
 
 pub struct StatusChange {
     pub file: FileId,
@@ -49,7 +49,11 @@ pub async fn change_statuses(
             let count = outcomes.len() as u64;
             match loader.load(plan, stream::iter([LoadPart::Commit(outcomes)]).boxed()).await {
                 Err(fault) if fault.class == Class::Moved => {}
-                committed => break changed += committed.map(|_| count)?,
+                Err(fault) => return Err(fault),
+                Ok(_) => {
+                    changed += count;
+                    break;
+                }
             }
         }
     }

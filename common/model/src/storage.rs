@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 
-use crate::Result;
+use crate::fault::Result;
 use crate::file::{FileVersion, Labels, ObjectName, Shard};
 
 /// The sources of one pipeline. Each call retries passing faults for a short while before it reports one.
@@ -20,10 +20,10 @@ pub trait Storage: Send + Sync {
     /// whose settings cannot be resolved: the first scan of that source finds the file.
     async fn shards_of(&self, origin: &Origin) -> Vec<Shard>;
 
-    /// Whether the source has asked this process to slow down of late.
+    /// Whether the source has recently asked this process to slow down.
     fn throttles(&self, source: &str) -> bool;
 
-    /// The queue of the trigger at this place in the pipeline, which is read with a source's credentials.
+    /// The queue of the trigger with this index in the pipeline, which is read with a source's credentials.
     async fn inbox(&self, trigger: usize) -> Result<Box<dyn Inbox>>;
 
     /// The files under `scope` that pass the source's filters, a page at a time and in no promised order.
@@ -62,7 +62,7 @@ pub struct Opened {
     pub version: FileVersion,
     pub labels: Labels,
     pub content_type: Option<String>,
-    /// It only marks a folder, and is no file.
+    /// The object only stands for a folder, and is no file.
     pub is_folder: bool,
     /// The first `min(head, size)` bytes.
     pub head: Bytes,
@@ -86,11 +86,11 @@ pub enum Origin {
 /// A cloud's queue of notifications.
 #[async_trait]
 pub trait Inbox: Send + Sync {
-    /// Waits a short while for some. Each comes again unless it is deleted.
+    /// Waits a short while for messages. Each is delivered again unless it is deleted.
     async fn receive(&self) -> Result<Vec<InboxMessage>>;
 
-    /// Takes all that one call received.
-    async fn delete(&self, letters: &[InboxMessage]) -> Result<()>;
+    /// Deletes messages. It accepts all that one call of [`Self::receive`] gave.
+    async fn delete(&self, messages: &[InboxMessage]) -> Result<()>;
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

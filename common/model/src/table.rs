@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::digest::digest;
+use crate::fault::{Class, Fault, Result};
 use crate::names::{normalise, normalise_part, shortened, suffixed};
 use crate::types::ColumnType;
-use crate::{Class, Fault, Result};
 
 /// PostgreSQL's 1,600 columns, less room for ours.
 pub const MAX_COLUMNS: usize = 1590;
@@ -38,9 +38,9 @@ const RESERVED: [&str; 17] = [
 /// The table that a rule asks for. The name that it gets can differ: see [`Table::name`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TableKey {
-    /// Normalised, of any length.
+    /// The name in normalised form, before it is cut to a length that a Destination takes.
     pub schema: String,
-    /// Normalised, of any length.
+    /// The name in normalised form, before it is cut to a length that a Destination takes.
     pub name: String,
     /// The part of a file's path that the name was made from, as written: it keeps the tables of `a-b.csv` and
     /// `a_b.csv` apart. Empty when the rule alone gives the name.
@@ -124,7 +124,7 @@ pub struct Table {
     pub layout: Layout,
     /// The columns that came from files. They are never removed or reordered.
     pub columns: Vec<Column>,
-    /// The Destination's, so the ledger does not keep it.
+    /// It depends only on the Destination, so the ledger does not keep it.
     #[serde(skip)]
     pub capacity: Capacity,
 }
@@ -162,7 +162,7 @@ impl Column {
         })
     }
 
-    /// In place of a float column that would change some value.
+    /// Makes this a decimal column, since as a float column it would change some value.
     pub fn become_decimal(&mut self) {
         (self.kind, self.takes_floats) = (ColumnType::Decimal, true);
     }

@@ -4,13 +4,13 @@ use blobsluice_proto::{self as proto, Nothing, group, part, planned_file, planne
 use chrono::{DateTime, Utc};
 
 use crate::event::{FileChange, FileEvent};
+use crate::fault::{Class, Fault, Result};
 use crate::file::{FileId, FileVersion, Labels, ObjectName, Shard};
 use crate::ledger::{Contents, FileStatus, LedgerEntry, Outcome, TableRows};
 use crate::load::*;
 use crate::report::{HistoryEntry, Journal, RejectReport};
 use crate::table::{Capacity, Column, Demand, Field, Layout, Needs, Table, TableKey, TableName};
 use crate::types::ColumnType;
-use crate::{Class, Fault, Result};
 
 pub trait Wire<M>: Sized {
     fn pack(self) -> M;
@@ -39,7 +39,7 @@ macro_rules! wire {
     };
 }
 
-/// The same, and as the field of another message, required or not.
+/// Declares the conversions of a message, both on its own and as a required or optional field of another.
 macro_rules! message {
     ($kind:ty => $message:ty, $($conversions:tt)*) => {
         wire!($kind => $message, $($conversions)*);

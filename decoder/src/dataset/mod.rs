@@ -11,23 +11,23 @@ use blobsluice_config::{ExportPart, Pipeline};
 use blobsluice_model::event::SMALL_FILE_BYTES;
 use blobsluice_model::file::FileId;
 use blobsluice_model::ledger::{FileStatus, LedgerEntry, Outcome};
-use blobsluice_model::load::{Group, RowAction, Write, all_files};
+use blobsluice_model::load::{Group, RowAction, Write, WriteModeKind, all_files};
 use blobsluice_model::report::Summary;
 use blobsluice_model::{Class, Fault, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use self::plan::{Facts, State, Step, next_step};
-use crate::Decoder;
+use self::plan::{FileFacts, State, Step, next_step};
+use crate::decoder::Decoder;
 use crate::item::{Action, Item, Location};
-use crate::job::{Job, Purpose, Stop};
+use crate::job::{Job, Stop};
 
 /// A file of the ledger, and where it lies if the pipeline still takes it.
-pub struct Known {
+pub struct LedgerFile {
     pub item: Item,
     pub location: Option<Location>,
 }
 
-impl Known {
+impl LedgerFile {
     pub fn new(pipeline: &Pipeline, file: FileId, entry: LedgerEntry) -> Self {
         let location = pipeline.locate(&file).map(|(shard, object, route)| Location { shard, object, route });
         Self {
@@ -36,12 +36,12 @@ impl Known {
         }
     }
 
-    pub fn instalment(&self) -> Option<ExportPart> {
+    pub fn export_part(&self) -> Option<ExportPart> {
         Some(ExportPart::parse(self.item.write.file.path.rsplit('/').next()?)?.1)
     }
 
-    /// `None` for a file that plays no part.
-    fn facts(&self) -> Option<Facts<'_>> {
+    /// What planning needs to know of the file. `None` if the file has no bearing on the plan.
+    fn facts(&self) -> Option<FileFacts<'_>> {
         let Item { entry, action, write, .. } = &self.item;
         let is_applied = entry.contents.is_in_place();
         let state = match (action, entry.status) {
@@ -54,7 +54,7 @@ impl Known {
             (Action::Record { outcome: Outcome::Absent, .. }, _) | (_, FileStatus::Deleted)
                 if !is_applied =>
             {
-                (entry.revision > 0 && self.instalment()?.part.is_some()).then_some(State::Withdrawn)?
+                (entry.revision > 0 && self.export_part()?.part.is_some()).then_some(State::Withdrawn)?
             }
             (Action::Record { outcome: Outcome::Absent, .. }, _) => State::Gone,
             (_, FileStatus::Skipped) if !is_applied => State::Skipped,
@@ -62,16 +62,16 @@ impl Known {
             (_, FileStatus::Failed) if self.location.is_some() => State::Failed,
             _ => is_applied.then_some(State::Gone)?,
         };
-        Some(Facts { path: &write.file.path, instalment: self.instalment()?, state, is_applied })
+        Some(FileFacts { path: &write.file.path, export_part: self.export_part()?, state, is_applied })
     }
 }
 
 /// Opens each file that has a location. Many files are opened without their first bytes, to spare memory.
-pub async fn open_all(decoder: &Decoder, files: Vec<&mut Known>, always: bool) -> Result<()> {
+pub async fn open_all(decoder: &Decoder, files: Vec<&mut LedgerFile>, always: bool) -> Result<()> {
     let head = if files.len() <= 8 { SMALL_FILE_BYTES } else { 0 };
     let opening: Vec<_> = files
         .into_iter()
-        .filter_map(|Known { item, location }| {
+        .filter_map(|LedgerFile { item, location }| {
             Some(item.open(&decoder.pipeline, &*decoder.storage, location.as_ref()?, head, always))
         })
         .collect();
@@ -81,18 +81,19 @@ pub async fn open_all(decoder: &Decoder, files: Vec<&mut Known>, always: bool) -
 struct Dataset<'a> {
     decoder: &'a Decoder,
     id: &'a str,
-    /// In the order in which they apply.
-    files: Vec<Known>,
-    /// Of the files that the ledger counts as the dataset's.
+    /// The dataset's files, in the order in which they apply.
+    files: Vec<LedgerFile>,
+    /// The revision of each file that the ledger counts as the dataset's.
     revisions: HashMap<FileId, u64>,
 }
 
-/// `announced` are the event's files. With `verdict`, those that have changed fail with it.
+/// Loads all of the dataset that can be loaded. `announced` are the event's files. With `forced_failure`, the
+/// files that have changed fail with that fault.
 pub async fn advance(
     decoder: &Decoder,
     id: &str,
     announced: Vec<Item>,
-    verdict: Option<&Fault>,
+    forced_failure: Option<&Fault>,
     summary: &mut Summary,
 ) -> Result<()> {
     let ledger = all_files(&*decoder.loader, Group::Dataset(id.to_owned())).await?;
@@ -100,24 +101,29 @@ pub async fn advance(
     let others = ledger
         .into_iter()
         .filter(|(file, _)| announced.binary_search_by(|item| item.write.file.cmp(file)).is_err());
-    let mut files: Vec<_> = others.map(|(file, entry)| Known::new(&decoder.pipeline, file, entry)).collect();
+    let mut files: Vec<_> =
+        others.map(|(file, entry)| LedgerFile::new(&decoder.pipeline, file, entry)).collect();
     for known in files.iter_mut().filter(|known| known.item.dataset != id) {
         (known.location, known.item.dataset) = (None, id.to_owned());
     }
     let first_announced = files.len();
     for item in announced {
-        files
-            .push(Known { item: item.clone(), ..Known::new(&decoder.pipeline, item.write.file, item.entry) });
+        files.push(LedgerFile {
+            item: item.clone(),
+            ..LedgerFile::new(&decoder.pipeline, item.write.file, item.entry)
+        });
     }
-    let is_due = |place, entry: &LedgerEntry| {
-        place >= first_announced || matches!(entry.status, FileStatus::Queued | FileStatus::Held)
+    let is_due = |index, entry: &LedgerEntry| {
+        index >= first_announced || matches!(entry.status, FileStatus::Queued | FileStatus::Held)
     };
-    let due = files.iter_mut().enumerate().filter(|(place, known)| is_due(*place, &known.item.entry));
+    let due = files.iter_mut().enumerate().filter(|(index, known)| is_due(*index, &known.item.entry));
     open_all(decoder, due.map(|(_, known)| known).collect(), false).await?;
-    for known in files.iter_mut().filter(|known| known.item.reading().is_some()) {
-        verdict.into_iter().for_each(|fault| known.item.fail(fault.clone()));
+    if let Some(fault) = forced_failure {
+        for known in files.iter_mut().filter(|known| known.item.reading().is_some()) {
+            known.item.fail(fault.clone());
+        }
     }
-    files.sort_by_cached_key(|known| (known.instalment(), known.item.write.file.clone()));
+    files.sort_by_cached_key(|known| (known.export_part(), known.item.write.file.clone()));
 
     let mut dataset = Dataset { decoder, id, files, revisions };
     while dataset.step(summary).await? {}
@@ -125,38 +131,40 @@ pub async fn advance(
 }
 
 impl Dataset<'_> {
-    /// The next step, the places of the files that it speaks of, and those of gone files that others now stand for.
+    /// Gives the next step; for each file that the step counts, its index in `self.files`; and the indexes of the
+    /// files that are gone, and whose parts other files now supply.
     fn plan(&self) -> (Step, Vec<usize>, Vec<usize>) {
         let known: Vec<_> = self
             .files
             .iter()
             .enumerate()
-            .filter_map(|(place, known)| Some((place, known.facts()?)))
+            .filter_map(|(index, known)| Some((index, known.facts()?)))
             .collect();
         let mut all = Vec::new();
         for parts in known.chunk_by(|a, b| a.1.is_with(&b.1)) {
             let present = || parts.iter().map(|(_, it)| it).filter(|it| it.state != State::Withdrawn);
             let waits = present().any(|it| it.state != State::Skipped) && present().all(|it| !it.is_applied);
-            let is_missed = |part: &Facts| waits && present().all(|it| it.instalment != part.instalment);
+            let is_missed =
+                |part: &FileFacts| waits && present().all(|it| it.export_part != part.export_part);
             all.extend(parts.iter().filter(|(_, it)| it.state != State::Withdrawn || is_missed(it)).copied());
         }
-        let (mut places, mut facts, mut moved) = (Vec::new(), Vec::new(), Vec::new());
-        for alike in all.chunk_by(|a, b| a.1.instalment == b.1.instalment) {
+        let (mut indexes, mut facts, mut moved) = (Vec::new(), Vec::new(), Vec::new());
+        for alike in all.chunk_by(|a, b| a.1.export_part == b.1.export_part) {
             let is_replaced = alike.iter().any(|(_, it)| !matches!(it.state, State::Gone | State::Skipped));
             let is_applied = alike.iter().any(|(_, it)| it.is_applied);
-            for &(place, file) in alike {
+            for &(index, file) in alike {
                 if is_replaced && file.state == State::Gone {
-                    moved.push(place);
+                    moved.push(index);
                 } else {
-                    places.push(place);
-                    facts.push(Facts { is_applied, ..file });
+                    indexes.push(index);
+                    facts.push(FileFacts { is_applied, ..file });
                 }
             }
         }
-        (next_step(&facts), places, moved)
+        (next_step(&facts), indexes, moved)
     }
 
-    /// A dropped table's files are queued to fill it again, but those that are gone cannot be.
+    /// The fault to report if a table was dropped, and filling it again needs a file that is gone.
     async fn lost_history(&self) -> Result<Option<Fault>> {
         let gone = self.files.iter().filter(|known| known.facts().is_some_and(|it| it.state == State::Gone));
         let mut fed = HashMap::new();
@@ -173,19 +181,19 @@ impl Dataset<'_> {
         }))
     }
 
-    /// `false` once there is no more to do.
+    /// Takes the next step. Gives `false` once there is no more to do.
     async fn step(&mut self, summary: &mut Summary) -> Result<bool> {
-        let (step, places, moved) = self.plan();
-        let is_read = |place: &usize| self.files[*place].facts().is_some_and(|it| it.state != State::Skipped);
-        let read: Vec<usize> = places[step.read.clone()].iter().copied().filter(is_read).collect();
+        let (step, indexes, moved) = self.plan();
+        let is_read = |index: &usize| self.files[*index].facts().is_some_and(|it| it.state != State::Skipped);
+        let read: Vec<usize> = indexes[step.read.clone()].iter().copied().filter(is_read).collect();
         let unopened = self
             .files
             .iter_mut()
             .enumerate()
-            .filter(|(place, known)| read.binary_search(place).is_ok() && known.item.reading().is_none());
+            .filter(|(index, known)| read.binary_search(index).is_ok() && known.item.reading().is_none());
         let unopened: Vec<_> = unopened.map(|(_, known)| known).collect();
         if !unopened.is_empty() {
-            // They may turn out to be gone, which changes the plan.
+            // Opening them may show that some are gone, so the step is planned again.
             return open_all(self.decoder, unopened, true).await.map(|()| true);
         }
 
@@ -193,26 +201,26 @@ impl Dataset<'_> {
             && !step.refills
             && let Some(fault) = self.lost_history().await?
         {
-            read.iter().for_each(|place| self.files[*place].item.fail(fault.clone()));
+            read.iter().for_each(|index| self.files[*index].item.fail(fault.clone()));
             return Ok(true);
         }
 
-        let replaced = places[..step.base].iter().chain(moved.iter().filter(|_| step.refills));
+        let replaced = indexes[..step.base].iter().chain(moved.iter().filter(|_| step.refills));
         let mut items: Vec<(usize, Item)> =
-            replaced.map(|&place| (place, superseded(&self.files[place].item))).collect();
+            replaced.map(|&index| (index, superseded(&self.files[index].item))).collect();
         if read.is_empty() {
             let others = self
                 .files
                 .iter()
                 .enumerate()
-                .filter(|(place, _)| places[..step.base].binary_search(place).is_err());
+                .filter(|(index, _)| indexes[..step.base].binary_search(index).is_err());
             let others: Vec<_> =
-                others.map(|(place, known)| (place, held(known, step.obstacle.as_ref()))).collect();
+                others.map(|(index, known)| (index, held(known, step.obstacle.as_ref()))).collect();
             summary.files_deferred +=
                 others.iter().filter(|(_, item)| matches!(item.action, Action::Defer)).count() as u64;
             items.extend(others);
         }
-        items.extend(read.iter().map(|&place| (place, self.files[place].item.clone())));
+        items.extend(read.iter().map(|&index| (index, self.files[index].item.clone())));
         let (written, items): (Vec<_>, Vec<_>) =
             items.into_iter().filter(|(_, item)| item.is_written()).unzip();
         if items.is_empty() {
@@ -224,12 +232,9 @@ impl Dataset<'_> {
             ..Job::new(self.decoder, items)
         };
         if step.refills {
-            job.purpose = Purpose::Refill;
-            let fed = self
-                .files
-                .iter()
-                .flat_map(|known| &known.item.entry.contents.fed)
-                .map(|fed| fed.table.clone());
+            job.mode = WriteModeKind::Refill;
+            let fed =
+                self.files.iter().flat_map(|known| &known.item.entry.contents.fed).map(|it| it.table.clone());
             // A file may have fed another table under an earlier rule, and that one is not the dataset's to empty.
             let tables = job.existing(fed.collect()).await?;
             job.subjects = tables
@@ -240,14 +245,14 @@ impl Dataset<'_> {
         }
         match job.run(summary).await {
             Ok(done) => {
-                for ((place, item), outcome) in written.into_iter().zip(job.items).zip(done.outcomes) {
+                for ((index, item), outcome) in written.into_iter().zip(job.items).zip(done.outcomes) {
                     let entry = item.entry.clone().after(
                         outcome,
                         &item.fingerprint,
                         item.change() == RowAction::Purge,
                     );
                     self.revisions.insert(item.write.file.clone(), entry.revision);
-                    self.files[place].item = Item { entry, action: Action::Leave, ..item };
+                    self.files[index].item = Item { entry, action: Action::Leave, ..item };
                 }
             }
             Err(Stop::BadFiles(bad)) => {
@@ -258,8 +263,8 @@ impl Dataset<'_> {
                 self.files[written[at]].item.record(Outcome::Failed { version: Default::default(), fault })
             }),
             Err(Stop::Fault(fault)) if fault.class == Class::BadFile && !read.is_empty() => {
-                let changed = self.files.iter_mut().enumerate().filter(|(place, known)| {
-                    read.binary_search(place).is_ok()
+                let changed = self.files.iter_mut().enumerate().filter(|(index, known)| {
+                    read.binary_search(index).is_ok()
                         && known.facts().is_some_and(|it| it.state == State::Changed)
                 });
                 changed.for_each(|(_, known)| known.item.fail(fault.clone()));
@@ -278,7 +283,7 @@ fn superseded(item: &Item) -> Item {
 }
 
 /// What to record of a file once no more can be loaded.
-fn held(known: &Known, obstacle: Option<&Fault>) -> Item {
+fn held(known: &LedgerFile, obstacle: Option<&Fault>) -> Item {
     let mut item = known.item.clone();
     match (known.facts().map(|facts| facts.state), obstacle) {
         (Some(State::Changed), Some(fault)) => {

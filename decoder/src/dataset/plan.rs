@@ -14,51 +14,51 @@ pub enum State {
     Unsettled,
     /// It was applied, and can no longer be read.
     Gone,
-    /// It stands for its part, and gives no rows.
+    /// Someone skipped it, so its part counts as present and gives no rows.
     Skipped,
     /// A part that was deleted before its timestamp could load.
     Withdrawn,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Facts<'a> {
+pub struct FileFacts<'a> {
     pub path: &'a str,
-    pub instalment: ExportPart,
+    pub export_part: ExportPart,
     pub state: State,
-    /// The tables hold some version of it.
+    /// The tables hold some version of the file.
     pub is_applied: bool,
 }
 
-impl Facts<'_> {
-    /// Whether the two commit together.
+impl FileFacts<'_> {
+    /// Whether the two files are parts of one export, and so commit together.
     pub fn is_with(&self, other: &Self) -> bool {
-        (self.instalment.stamp, self.instalment.mode) == (other.instalment.stamp, other.instalment.mode)
+        (self.export_part.stamp, self.export_part.mode) == (other.export_part.stamp, other.export_part.mode)
     }
 }
 
-/// Files are named by their places.
+/// What to do next. It refers to files by their indexes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Step {
-    /// Those before this place are superseded, once `read` is committed.
+    /// The files before this index are superseded, once `read` is committed.
     pub base: usize,
-    /// The next load. Empty if there is none.
+    /// The files of the next load. Empty if there is nothing to load.
     pub read: Range<usize>,
-    /// Whether it replaces all that the tables hold.
+    /// Whether that load replaces all that the tables hold.
     pub refills: bool,
     /// Why the files that have changed wait, when there is no load. `None` if they only have yet to settle.
     pub obstacle: Option<Fault>,
 }
 
-/// `files` are in the order of their instalments.
-pub fn next_step(files: &[Facts<'_>]) -> Step {
+/// `files` are sorted by their export parts.
+pub fn next_step(files: &[FileFacts<'_>]) -> Step {
     let mut groups: Vec<Range<usize>> = Vec::new();
-    for group in files.chunk_by(Facts::is_with) {
+    for group in files.chunk_by(FileFacts::is_with) {
         let start = groups.last().map_or(0, |last| last.end);
         groups.push(start..start + group.len());
     }
     let of = |group: usize| &files[groups[group].clone()];
     let is_full = |group: &usize| {
-        of(*group)[0].instalment.mode == Mode::Full && of(*group).iter().any(|it| it.state != State::Skipped)
+        of(*group)[0].export_part.mode == Mode::Full && of(*group).iter().any(|it| it.state != State::Skipped)
     };
     let is_applied = |group: &usize| of(*group).iter().any(|file| file.is_applied);
 
@@ -66,7 +66,7 @@ pub fn next_step(files: &[Facts<'_>]) -> Step {
     let newest = (0..groups.len())
         .rev()
         .filter(is_full)
-        .find(|group| is_applied(group) || trouble(of(*group)).is_none());
+        .find(|group| is_applied(group) || obstacle_in(of(*group)).is_none());
     let base = newest.unwrap_or(0);
     let start = groups.get(base).map_or(0, |group| group.start);
     // Until a new `full` is in place, what came before it is not superseded.
@@ -75,7 +75,7 @@ pub fn next_step(files: &[Facts<'_>]) -> Step {
         obstacle,
         ..Step::default()
     };
-    let blocked = (base..groups.len()).find_map(|group| Some((group, trouble(of(group))?)));
+    let blocked = (base..groups.len()).find_map(|group| Some((group, obstacle_in(of(group))?)));
     let Some(first) =
         (base..groups.len()).find(|group| of(*group).iter().any(|file| file.state == State::Changed))
     else {
@@ -83,8 +83,10 @@ pub fn next_step(files: &[Facts<'_>]) -> Step {
     };
     let last_applied = (base..groups.len()).rfind(is_applied);
     let last = last_applied.unwrap_or(first).max(first);
-    if let Some((_, obstacle)) = blocked.filter(|(group, _)| *group <= last) {
-        return waiting(obstacle);
+    match blocked.filter(|(group, _)| *group <= last) {
+        Some((_, Obstacle::Unsettled)) => return waiting(None),
+        Some((_, Obstacle::Fault(fault))) => return waiting(Some(fault)),
+        None => {}
     }
     if last_applied < Some(first) && !is_full(&first) {
         return Step { base: start, read: groups[first].clone(), ..Step::default() };
@@ -99,12 +101,19 @@ pub fn next_step(files: &[Facts<'_>]) -> Step {
     }
 }
 
-/// What keeps one timestamp from loading. The inner `None` is a part that has yet to settle.
-fn trouble(group: &[Facts<'_>]) -> Option<Option<Fault>> {
-    let held =
-        |cause: String, remedy: &str| Some(Some(Fault::bad_file(format!("held back: {cause}"), remedy)));
+/// What keeps the files of one timestamp from loading.
+enum Obstacle {
+    /// A part has yet to settle, which needs nobody's attention.
+    Unsettled,
+    Fault(Fault),
+}
+
+fn obstacle_in(group: &[FileFacts<'_>]) -> Option<Obstacle> {
+    let held = |cause: String, remedy: &str| {
+        Some(Obstacle::Fault(Fault::bad_file(format!("held back: {cause}"), remedy)))
+    };
     if group.iter().any(|file| file.state == State::Unsettled) {
-        return Some(None);
+        return Some(Obstacle::Unsettled);
     } else if let Some(failed) = group.iter().find(|file| file.state == State::Failed) {
         return held(
             format!("{} has failed", failed.path),
@@ -117,20 +126,21 @@ fn trouble(group: &[Facts<'_>]) -> Option<Option<Fault>> {
         );
     }
     let counted: Vec<_> = group.iter().filter(|file| file.state != State::Skipped).collect();
-    if let Some([one, other]) = counted.windows(2).find(|pair| pair[0].instalment == pair[1].instalment) {
+    if let Some([one, other]) = counted.windows(2).find(|pair| pair[0].export_part == pair[1].export_part) {
         return held(
             format!("{} and {} are the same part", one.path, other.path),
             "delete or `skip` one of them",
         );
     }
+    if counted.is_empty() {
+        return None;
+    }
     let mut wanted = 1;
-    for (file, part) in
-        group.iter().filter(|_| !counted.is_empty()).filter_map(|file| Some((file, file.instalment.part?)))
-    {
+    for (file, part) in group.iter().filter_map(|file| Some((file, file.export_part.part?))) {
         if part > wanted {
             let name = file.path.rsplit('/').next().unwrap_or_default();
             let dataset = ExportPart::parse(name).map_or("", |(dataset, _)| dataset);
-            let ending = ExportPart { part: Some(wanted), ..file.instalment }.ending();
+            let ending = ExportPart { part: Some(wanted), ..file.export_part }.ending();
             return held(format!("{dataset}{ending} is missing"), "send that part, or a newer `full`");
         }
         wanted = part + 1;
@@ -160,7 +170,7 @@ mod tests {
                 "gone" => (State::Gone, true),
                 _ => (State::Skipped, false),
             };
-            Facts { path, instalment: ExportPart::parse(path).unwrap().1, state, is_applied }
+            FileFacts { path, export_part: ExportPart::parse(path).unwrap().1, state, is_applied }
         });
         let Step { base, read, refills, obstacle } = next_step(&facts.collect::<Vec<_>>());
         let verb = if refills { "refill" } else { "read" };

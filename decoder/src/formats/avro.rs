@@ -11,11 +11,13 @@ use blobsluice_model::types::ColumnType::{
 };
 use num_bigint::BigInt;
 
+use super::reader::{Reader, not_in_format};
 use super::row::{Row, duration, scaled, write_array, write_object};
-use super::{Reader, not_in_format, spark};
-use crate::read::{Halt, Sink};
+use super::spark;
+use crate::halt::Halt;
+use crate::sink::Sink;
 use crate::typing::Value;
-use crate::unpack::{Content, Watched};
+use crate::unpack::{Content, Tracked};
 
 /// A block is unpacked whole. Writers close one at about 64 KiB, or after one large record.
 const LARGEST_BLOCK: usize = 260 << 20;
@@ -32,7 +34,7 @@ impl Reader for Avro {
             return Err(not_in_format(Format::Avro).into());
         }
         apache_avro::util::max_allocation_bytes(LARGEST_BLOCK);
-        let bytes = Watched::new(content.stream());
+        let bytes = Tracked::new(content.stream());
         let seen = bytes.seen.clone();
         let mut records = apache_avro::Reader::new(bytes).map_err(damaged)?;
         let has_old_calendar =
@@ -192,7 +194,7 @@ fn scalar<'a>(schema: &Schema, datum: &'a Datum, row: &mut Row, text: &'a mut St
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::Bench;
+    use crate::testing::Fixture;
 
     const SCHEMA: &str = r#"{"type": "record", "name": "r", "fields": [
         {"name": "either", "type": ["null", "long", "string"]},
@@ -227,7 +229,7 @@ mod tests {
     }
 
     fn shown(content: &[u8]) -> String {
-        Bench::rule("{format: avro}").show("a.avro", content)
+        Fixture::rule("{format: avro}").show("a.avro", content)
     }
 
     #[test]

@@ -6,9 +6,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use blobsluice_model::types::ColumnType;
 use md5::{Digest, Md5};
 
-use super::Reader;
-use crate::read::{Halt, Sink};
-use crate::text::fault_of;
+use super::reader::Reader;
+use crate::halt::Halt;
+use crate::input::fault_of;
+use crate::sink::Sink;
 use crate::typing::Value;
 use crate::unpack::Content;
 

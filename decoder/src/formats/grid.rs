@@ -3,7 +3,8 @@
 use blobsluice_config::Rule;
 use blobsluice_model::types::ColumnType;
 
-use crate::read::{Halt, Sink};
+use crate::halt::Halt;
+use crate::sink::Sink;
 use crate::typing::Value;
 
 fn warn_of_blank_names(sink: &mut Sink, header_line: u64) {
@@ -20,13 +21,14 @@ fn warn_of_blank_names(sink: &mut Sink, header_line: u64) {
 
 /// Gives rows to a sink by the position of their cells.
 pub struct Grid {
-    /// The header's cells, or with no header as many as a row has.
+    /// How many cells the header has. With no header there is no limit.
     width: usize,
-    /// By position. Those in the margin, and blank names at the header's end, get a field only when a value comes.
+    /// The field of each position. A position in the margin, or after the header's last name, gets a field only
+    /// when a value comes.
     fields: Vec<Option<usize>>,
     /// The empty columns to the left of the table.
     margin: usize,
-    /// The header's cells up to its last name.
+    /// How many cells the header has up to its last name.
     named: usize,
     header_line: u64,
     to_skip: u64,
@@ -77,7 +79,9 @@ impl Grid {
 
     /// Whether `skip_after_header` takes the next row.
     pub fn skips(&mut self) -> bool {
-        self.to_skip.checked_sub(1).map(|left| self.to_skip = left).is_some()
+        let skips = self.to_skip > 0;
+        self.to_skip = self.to_skip.saturating_sub(1);
+        skips
     }
 
     /// `filled` is the number of cells up to the last one that is not empty.

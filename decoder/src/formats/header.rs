@@ -7,7 +7,7 @@ use crate::typing::looks_typed;
 /// How many rows decide what a file looks like.
 pub const SAMPLE_ROWS: usize = 50;
 
-/// The look of a row that is not empty.
+/// The outline of a row that is not empty.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
     pub width: usize,

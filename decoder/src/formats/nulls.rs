@@ -8,7 +8,7 @@ use crate::typing::Value;
 pub struct Nulls<'a> {
     /// `null_value`, or else the empty text.
     usual: &'a str,
-    /// Set if it has `null_values`.
+    /// The rule, if it has `null_values`.
     rule: Option<&'a Rule>,
 }
 

@@ -1,15 +1,16 @@
 //! One record of a format with named, typed values, gathered before it goes to the sink.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use blobsluice_model::moment::{self, DAY};
 use blobsluice_model::types::ColumnType;
 
-use super::json_text::check_valid_json;
 use super::spark;
-use crate::read::{Halt, NUL, Sink};
-use crate::typing::{Value, excerpt, write_json_string};
+use crate::excerpt::excerpt;
+use crate::halt::Halt;
+use crate::rejects::NUL;
+use crate::sink::Sink;
+use crate::typing::{Value, check_valid_json, write_json_string};
 
 #[derive(Default)]
 pub struct Row {
@@ -35,7 +36,7 @@ impl Row {
 
     #[inline]
     pub fn push(&mut self, field: usize, value: Value<'_>) {
-        let (hollow, text) = match value {
+        let (shell, text) = match value {
             Value::Null => (Value::Null, ""),
             Value::Fixed(kind, fixed) => (Value::Fixed(kind, fixed), ""),
             Value::Loose(text) => (Value::Loose(""), text),
@@ -49,7 +50,7 @@ impl Row {
                 return self.bytes.extend_from_slice(bytes);
             }
         };
-        self.cells.push((field, hollow, self.text.len()..self.text.len() + text.len()));
+        self.cells.push((field, shell, self.text.len()..self.text.len() + text.len()));
         self.text.push_str(text);
         if std::mem::take(&mut self.cut) {
             self.cut_field = Some(field);
@@ -65,13 +66,13 @@ impl Row {
         self.json = json;
     }
 
-    /// Whether it is neither spoiled nor in need of a warning.
+    /// Whether the row is good, and needs no warning.
     pub fn has_no_remarks(&self) -> bool {
         self.flaw.is_none() && !self.cut
     }
 
     /// Makes this a bad row.
-    pub fn spoil(&mut self, reason: impl Into<String>) {
+    pub fn reject(&mut self, reason: impl Into<String>) {
         self.flaw.get_or_insert_with(|| reason.into());
     }
 
@@ -85,7 +86,7 @@ impl Row {
             (ColumnType::Date, day) if moment::date(day).is_some() => Value::Fixed(kind, day),
             (_, day) if kind.has_date() && moment::date(day).is_some() => Value::Fixed(kind, micros),
             _ => {
-                self.spoil(format!("a {kind} is out of range"));
+                self.reject(format!("a {kind} is out of range"));
                 return Value::Fixed(ColumnType::Integer, count);
             }
         };
@@ -125,23 +126,23 @@ impl Row {
         }
         let nested = self.cells.iter().filter(|(_, value, _)| matches!(value, Value::Json(_)));
         nested
-            .map(|(.., place)| check_valid_json(&self.text[place.clone()], sink.limits().nesting))
+            .map(|(.., range)| check_valid_json(&self.text[range.clone()], sink.limits().nesting))
             .find_map(Result::err)
     }
 
     #[inline]
     fn values(&self) -> impl Iterator<Item = (usize, Value<'_>)> + Clone {
-        self.cells.iter().map(|(field, hollow, place)| {
-            let text = || &self.text[place.clone()];
-            let value = match *hollow {
-                Value::Null | Value::Fixed(..) => *hollow,
+        self.cells.iter().map(|(field, shell, range)| {
+            let text = || &self.text[range.clone()];
+            let value = match *shell {
+                Value::Null | Value::Fixed(..) => *shell,
                 Value::Loose(_) => Value::Loose(text()),
                 Value::String(_) => Value::String(text()),
                 Value::Text(_) => Value::Text(text()),
                 Value::Number(_) => Value::Number(text()),
                 Value::Decimal(_) => Value::Decimal(text()),
                 Value::Json(_) => Value::Json(text()),
-                Value::Bytes(_) => Value::Bytes(&self.bytes[place.clone()]),
+                Value::Bytes(_) => Value::Bytes(&self.bytes[range.clone()]),
             };
             (*field, value)
         })
@@ -187,8 +188,10 @@ fn write_list<T>(
     mut write: impl FnMut(&mut Vec<u8>, T),
 ) {
     out.push(open);
-    for (place, item) in items.into_iter().enumerate() {
-        out.extend((place > 0).then_some(b','));
+    for (index, item) in items.into_iter().enumerate() {
+        if index > 0 {
+            out.push(b',');
+        }
         write(out, item);
     }
     out.push(close);
@@ -212,48 +215,4 @@ pub fn duration(months: i64, days: i64, nanos: i128) -> String {
     let seconds = scaled(&nanos.to_string(), 9);
     let date = if (months, days) == (0, 0) { String::new() } else { format!("{months}M{days}D") };
     format!("P{date}T{}S", seconds.trim_end_matches('0').trim_end_matches('.'))
-}
-
-/// The fields of a format whose records each name their own.
-#[derive(Default)]
-pub struct Keys {
-    /// For each field: its key, and the last record that had it.
-    fields: Vec<(String, u64)>,
-    /// A key that one record has twice gets a second field.
-    by_key: HashMap<String, Vec<usize>>,
-    /// Records mostly repeat the order of the one before.
-    expected: usize,
-}
-
-impl Keys {
-    /// By field. `None` once a record has had a key twice.
-    pub fn distinct(&self) -> Option<impl Iterator<Item = &str>> {
-        (self.by_key.len() == self.fields.len()).then(|| self.fields.iter().map(|(key, _)| key.as_str()))
-    }
-
-    pub fn len(&self) -> usize {
-        self.fields.len()
-    }
-
-    /// `record` is from 1. A new field is called `name`.
-    #[inline]
-    pub fn field(&mut self, key: &str, name: &str, record: u64, sink: &mut Sink) -> Result<usize, Halt> {
-        let is_free = |field: &usize| self.fields[*field].1 != record;
-        let has_no_repeats = self.by_key.len() == self.fields.len();
-        let expected = Some(self.expected)
-            .filter(|at| has_no_repeats && self.fields.get(*at).is_some_and(|it| it.0 == key));
-        let field =
-            match expected.filter(is_free).or_else(|| self.by_key.get(key)?.iter().copied().find(is_free)) {
-                Some(field) => field,
-                None => {
-                    let field = sink.field(name, ColumnType::Untyped)?;
-                    self.fields.push((key.to_owned(), record));
-                    self.by_key.entry(key.to_owned()).or_default().push(field);
-                    field
-                }
-            };
-        self.fields[field].1 = record;
-        self.expected = if field + 1 == self.fields.len() { 0 } else { field + 1 };
-        Ok(field)
-    }
 }

@@ -1,4 +1,4 @@
-//! Spark's marks on the Parquet and Avro files whose old dates it counted in the Julian calendar.
+//! Recognises the Parquet and Avro files in which Spark counted old dates in the Julian calendar.
 
 use blobsluice_model::types::ColumnType;
 
@@ -9,14 +9,14 @@ const FIRST_STANDARD_DAY: i64 = -25_567;
 
 /// `metadata` gives the file's value for a key.
 pub fn has_old_calendar<'a>(metadata: impl Fn(&str) -> Option<&'a [u8]>) -> bool {
-    let is_marked =
+    let is_legacy =
         ["org.apache.spark.legacyDateTime", "org.apache.spark.legacyINT96"].map(&metadata) != [None; 2];
-    // Before 3.1 there was no mark, and before 2.4 not even a version.
+    // Before Spark 3.1 a file did not name its calendar, and before 2.4 not even Spark's version.
     let is_old_spark = match metadata("org.apache.spark.version") {
         Some(version) => version.starts_with(b"2.") || version.starts_with(b"3.0."),
         None => metadata("org.apache.spark.sql.parquet.row.metadata").is_some(),
     };
-    is_marked || is_old_spark
+    is_legacy || is_old_spark
 }
 
 /// Whether the two calendars may disagree on a value of this type and day.

@@ -6,18 +6,20 @@ use std::time::Instant;
 
 use blobsluice_config::{OnTypeConflict, Pipeline};
 use blobsluice_model::event::SMALL_FILE_BYTES;
+use blobsluice_model::load::WriteModeKind;
 use blobsluice_model::table::{Needs, Table, TableKey};
 use blobsluice_model::{Class, Fault, Result};
 
-use super::{Job, Purpose, Stop};
-use crate::item::{Action, Reading, blocking};
-use crate::read::{self, Extent, File, Survey};
+use super::{Job, Stop};
+use crate::file::File;
+use crate::item::{Action, ReadPlan, blocking};
+use crate::read::{self, Extent, Survey};
 
 impl Job<'_> {
-    /// The places of the files that no whole survey has seen.
-    pub(super) fn unsurveyed(&self) -> impl Iterator<Item = (usize, &Reading)> {
+    /// The files that have not been surveyed to their end, each with its index among the items.
+    pub(super) fn unsurveyed(&self) -> impl Iterator<Item = (usize, &ReadPlan)> {
         let readings =
-            self.items.iter().enumerate().filter_map(|(place, item)| Some((place, item.reading()?)));
+            self.items.iter().enumerate().filter_map(|(index, item)| Some((index, item.reading()?)));
         readings.filter(|(_, reading)| {
             reading.survey.as_ref().is_none_or(|survey| survey.extent != Extent::Whole)
         })
@@ -25,7 +27,7 @@ impl Job<'_> {
 
     pub(super) async fn fit(&mut self, tables: &mut Vec<Table>) -> Result<(), Stop> {
         let started = Instant::now();
-        self.survey(self.standing(tables)).await?;
+        self.survey(self.kept_tables(tables)).await?;
         // An archive's members, or a dataset's clients, can lead to tables that nobody had asked for.
         let known: BTreeSet<_> = tables.iter().map(|table| table.key.id()).collect();
         let more = self.existing(&self.likely_tables() - &known).await?;
@@ -36,19 +38,19 @@ impl Job<'_> {
                     reading.survey.take_if(|survey| survey.is_in_doubt());
                 }
             }
-            self.survey(self.standing(tables)).await?;
+            self.survey(self.kept_tables(tables)).await?;
         }
         self.decoder.time("survey", started);
 
-        self.compare_with_peers(&self.standing(tables))?;
-        if self.purpose == Purpose::Refill && self.outgrows(tables) {
+        self.compare_with_peers(&self.kept_tables(tables))?;
+        if self.mode == WriteModeKind::Refill && self.outgrows(tables) {
             // A `full` replaces every row, with whatever users have put in them.
-            (self.purpose, self.force) = (Purpose::Rebuild, true);
+            (self.mode, self.force) = (WriteModeKind::Rebuild, true);
         }
-        for needs in self.needs(self.standing(tables))? {
-            let place = tables.iter().position(|table| table.key == needs.key);
-            let table = match place.map(|place| &tables[place]) {
-                Some(old) if self.purpose == Purpose::Rebuild && self.is_subject(old) => {
+        for needs in self.needs(self.kept_tables(tables))? {
+            let index = tables.iter().position(|table| table.key == needs.key);
+            let table = match index.map(|index| &tables[index]) {
+                Some(old) if self.mode == WriteModeKind::Rebuild && self.is_subject(old) => {
                     let new = Table::new(needs.key.clone(), needs.layout.clone()).grown(&needs)?;
                     Table { layout: new.layout, columns: new.columns, ..old.clone() }
                 }
@@ -60,8 +62,8 @@ impl Job<'_> {
                     reshaped => reshaped?,
                 },
             };
-            match place {
-                Some(place) => tables[place] = table,
+            match index {
+                Some(index) => tables[index] = table,
                 None => tables.push(table),
             }
         }
@@ -77,11 +79,11 @@ impl Job<'_> {
     /// Once a table has refused to change for all the files together, finds those whose own change it refuses.
     async fn reshape_file_by_file(&self, key: &TableKey, refusal: Fault) -> Result<Table, Stop> {
         let (mut table, mut blocked) = (Err(refusal), Vec::new());
-        for (place, item) in self.items.iter().enumerate() {
+        for (index, item) in self.items.iter().enumerate() {
             let survey = item.reading().and_then(|reading| reading.survey.as_ref());
             for needs in survey.iter().flat_map(|survey| &survey.needs).filter(|needs| needs.key == *key) {
                 match self.reshape(needs.clone()).await {
-                    Err(fault) if fault.class == Class::BadFile => blocked.push((place, fault)),
+                    Err(fault) if fault.class == Class::BadFile => blocked.push((index, fault)),
                     reshaped => table = Ok(reshaped?),
                 }
             }
@@ -90,17 +92,17 @@ impl Job<'_> {
     }
 
     fn compare_with_peers(&mut self, tables: &[Table]) -> Result<(), Stop> {
-        let surveyed = self.items.iter_mut().enumerate().filter_map(|(place, item)| match &mut item.action {
-            Action::Read(reading) => Some((place, Arc::make_mut(reading.survey.as_mut()?))),
+        let surveyed = self.items.iter_mut().enumerate().filter_map(|(index, item)| match &mut item.action {
+            Action::Read(reading) => Some((index, &mut Arc::make_mut(reading.survey.as_mut()?).members)),
             _ => None,
         });
-        let (places, surveys): (Vec<_>, Vec<_>) = surveyed.unzip();
+        let (indexes, surveys): (Vec<_>, Vec<_>) = surveyed.unzip();
         let failed = read::compare_with_peers(&self.decoder.pipeline, tables, surveys);
-        let bad: Vec<_> = failed.into_iter().map(|(index, fault)| (places[index], fault)).collect();
+        let bad: Vec<_> = failed.into_iter().map(|(index, fault)| (indexes[index], fault)).collect();
         if bad.is_empty() { Ok(()) } else { Err(Stop::BadFiles(bad)) }
     }
 
-    /// Whether the files need of a subject what it cannot grow to, such as another key.
+    /// Whether the files need a change that one of the job's own tables cannot take, such as another key.
     fn outgrows(&self, tables: &[Table]) -> bool {
         let surveys = self.items.iter().filter_map(|item| item.reading()?.survey.as_ref());
         surveys.flat_map(|survey| &survey.needs).any(|needs| {
@@ -109,42 +111,42 @@ impl Job<'_> {
         })
     }
 
-    /// The tables whose columns count. Those that are being rebuilt start from nothing.
-    fn standing(&self, tables: &[Table]) -> Vec<Table> {
+    /// The tables whose present columns must be kept, which are all but those that are being rebuilt.
+    fn kept_tables(&self, tables: &[Table]) -> Vec<Table> {
         tables
             .iter()
-            .filter(|table| self.purpose != Purpose::Rebuild || !self.is_subject(table))
+            .filter(|table| self.mode != WriteModeKind::Rebuild || !self.is_subject(table))
             .cloned()
             .collect()
     }
 
     async fn survey(&mut self, tables: Vec<Table>) -> Result<(), Stop> {
-        let (pipeline, may_guess) = (self.decoder.pipeline.clone(), self.purpose == Purpose::Update);
-        let readings: Vec<_> = self.unsurveyed().map(|(place, reading)| (place, reading.clone())).collect();
+        let (pipeline, may_guess) = (self.decoder.pipeline.clone(), self.mode == WriteModeKind::Update);
+        let readings: Vec<_> = self.unsurveyed().map(|(index, reading)| (index, reading.clone())).collect();
         let surveys = blocking(move |abandoned| {
-            let survey = |(place, reading): (usize, Reading)| {
+            let survey = |(index, reading): (usize, ReadPlan)| {
                 let guesses = may_guess && is_worth_a_guess(&pipeline, &reading, &tables);
                 match reading.source.read(&pipeline, abandoned, |file| survey(file, &tables, guesses)) {
                     Err(fault) if fault.class != Class::BadFile => Err(fault),
-                    surveyed => Ok((place, surveyed)),
+                    surveyed => Ok((index, surveyed)),
                 }
             };
             readings.into_iter().map(survey).collect::<Result<Vec<_>>>()
         });
         let mut bad = Vec::new();
-        for (place, surveyed) in surveys.await?? {
-            match (surveyed, &mut self.items[place].action) {
+        for (index, surveyed) in surveys.await?? {
+            match (surveyed, &mut self.items[index].action) {
                 (Ok(survey), Action::Read(reading)) => reading.survey = Some(Arc::new(survey)),
-                (surveyed, _) => bad.extend(surveyed.err().map(|fault| (place, fault))),
+                (surveyed, _) => bad.extend(surveyed.err().map(|fault| (index, fault))),
             }
         }
         if bad.is_empty() { Ok(()) } else { Err(Stop::BadFiles(bad)) }
     }
 
-    /// What all the files need. Trying it on the tables here shows whose need cannot be met.
+    /// What all the files need of their tables. It is tried on copies, to find the files whose needs cannot be met.
     fn needs(&self, mut tables: Vec<Table>) -> Result<Vec<Needs>, Stop> {
         let (mut all, mut bad) = (Vec::new(), Vec::new());
-        for (place, item) in self.items.iter().enumerate() {
+        for (index, item) in self.items.iter().enumerate() {
             for needs in item
                 .reading()
                 .and_then(|reading| reading.survey.as_ref())
@@ -157,16 +159,16 @@ impl Job<'_> {
                 });
                 match tables[at].grown(needs) {
                     Ok(grown)
-                        if self.purpose == Purpose::Compare
+                        if self.mode == WriteModeKind::Compare
                             && (grown != tables[at] || grown.revision == 0) =>
                     {
                         bad.push((
-                            place,
+                            index,
                             Fault::bad_file("its values no longer fit the table's columns", "run `resync`"),
                         ));
                     }
                     Ok(grown) => tables[at] = grown,
-                    Err(fault) if fault.class == Class::BadFile => bad.push((place, fault)),
+                    Err(fault) if fault.class == Class::BadFile => bad.push((index, fault)),
                     Err(fault) => return Err(fault.into()),
                 }
                 needs.clone().add_to(&mut all);
@@ -178,7 +180,7 @@ impl Job<'_> {
 
 /// A new table's columns are first taken from the head of a large file, which saves reading it twice. Every value
 /// is checked all the same, and a miss leads to a whole survey.
-fn is_worth_a_guess(pipeline: &Pipeline, reading: &Reading, tables: &[Table]) -> bool {
+fn is_worth_a_guess(pipeline: &Pipeline, reading: &ReadPlan, tables: &[Table]) -> bool {
     reading.source.location.route.target.as_ref().is_some_and(|target| {
         reading.survey.is_none()
             && reading.rows.version.size > SMALL_FILE_BYTES
@@ -189,7 +191,7 @@ fn is_worth_a_guess(pipeline: &Pipeline, reading: &Reading, tables: &[Table]) ->
 
 fn survey(file: File<'_>, tables: &[Table], guesses: bool) -> Result<Survey> {
     let head = guesses.then(|| read::survey(file, tables, Extent::Head).ok()).flatten();
-    // A key of such a type could not be widened to text after a miss.
+    // A key column that forgets how its values were spelled could not be widened to text after a wrong guess.
     let risks_key = |needs: &Needs| {
         let table = Table::new(needs.key.clone(), needs.layout.clone()).grown(needs);
         table.is_ok_and(|table| table.respelled_keys().count() > 0)

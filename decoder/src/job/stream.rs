@@ -1,5 +1,6 @@
 //! Decodes a job's files on a blocking thread, and streams the parts to a loader.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -15,15 +16,16 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::{Done, Job, Stop};
+use crate::halt::Halt;
 use crate::item::{Action, blocking};
-use crate::read::{self, Halt};
+use crate::read::{self};
 
 /// A load up to this size is decoded before its transaction opens.
 const HELD_BYTES: usize = 8 << 20;
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
 impl Job<'_> {
-    /// `None` if a file does not fit the tables.
+    /// Makes one attempt at the load. Gives `None` if a file does not fit the tables.
     pub(super) async fn stream(&self, plan: Plan, tables: &[Table]) -> Result<Option<Done>, Stop> {
         let (sender, mut receiver) = mpsc::channel(1);
         let producer = Producer {
@@ -37,13 +39,13 @@ impl Job<'_> {
         let loading = async {
             let (mut held, mut bytes) = (Vec::new(), 0);
             while bytes < HELD_BYTES && !matches!(held.last(), Some(LoadPart::Commit(_))) {
-                let parcel: Parcel = receiver.recv().await?;
-                bytes += parcel.bytes;
-                held.extend(parcel.parts);
+                let chunk: Chunk = receiver.recv().await?;
+                bytes += chunk.bytes;
+                held.extend(chunk.parts);
             }
             let rest = stream::unfold(receiver, async |mut receiver| {
                 let parts = match tokio::time::timeout(HEARTBEAT, receiver.recv()).await {
-                    Ok(parcel) => parcel?.parts,
+                    Ok(chunk) => chunk?.parts,
                     Err(_) => vec![LoadPart::Heartbeat],
                 };
                 Some((stream::iter(parts), receiver))
@@ -53,30 +55,35 @@ impl Job<'_> {
         let (decoded, loaded) = tokio::join!(decoding, loading);
         match (decoded?, loaded) {
             (Ok(outcomes), Some(Ok(mismatches))) => Ok(Some(Done { outcomes, mismatches })),
-            (Err((_, Halt::Misfit)), _) => Ok(None),
-            (Err((place, Halt::Fault(fault))), _) if fault.class == Class::BadFile => {
-                Err(Stop::BadFiles(vec![(place, fault)]))
+            (Err(Interruption::Halted(_, Halt::Misfit)), _) => Ok(None),
+            (Err(Interruption::Halted(index, Halt::Fault(fault))), _) if fault.class == Class::BadFile => {
+                Err(Stop::BadFiles(vec![(index, fault)]))
             }
-            (Err((_, Halt::Fault(fault))), _) if fault != hung_up() => Err(fault.into()),
-            (_, Some(Err(fault))) => Err(fault.into()),
+            (Err(Interruption::Halted(_, Halt::Fault(fault))), _) | (_, Some(Err(fault))) => {
+                Err(fault.into())
+            }
             _ => Err(Fault::bug("a load ended with no result").into()),
         }
     }
 }
 
-fn hung_up() -> Fault {
-    Fault::passing("the loader hung up")
+/// Why decoding ended before the commit.
+enum Interruption {
+    /// At the file with this index in the plan.
+    Halted(usize, Halt),
+    /// The loader stopped taking parts, and its own result says why.
+    LoaderGone,
 }
 
 /// Parts change threads together, since waking one for each small file would cost more than decoding it.
 #[derive(Default)]
-struct Parcel {
+struct Chunk {
     parts: Vec<LoadPart>,
     bytes: usize,
 }
 
-impl Parcel {
-    /// Whether it is now due.
+impl Chunk {
+    /// Adds the part, and says whether the chunk should now be sent.
     fn add(&mut self, part: LoadPart) -> bool {
         self.bytes += match &part {
             LoadPart::Rows(batch) => batch::byte_size(batch),
@@ -93,31 +100,31 @@ struct Producer {
     pipeline: Arc<Pipeline>,
     tables: Vec<Table>,
     rows: Arc<AtomicU64>,
-    sender: mpsc::Sender<Parcel>,
+    sender: mpsc::Sender<Chunk>,
 }
 
 impl Producer {
-    /// Fails with the place of the file at which it stopped.
-    fn run(self, actions: &[Action], abandoned: &CancellationToken) -> Result<Vec<Outcome>, (usize, Halt)> {
-        let mut parcel = Parcel::default();
+    fn run(self, actions: &[Action], abandoned: &CancellationToken) -> Result<Vec<Outcome>, Interruption> {
+        let (mut chunk, is_loader_gone) = (Chunk::default(), Cell::new(false));
         let mut emit = |part| {
             if let LoadPart::Rows(batch) = &part {
                 self.rows.fetch_add(batch::row_count(batch) as u64, Ordering::Relaxed);
             }
-            if parcel.add(part) {
-                self.sender.blocking_send(std::mem::take(&mut parcel)).map_err(|_| hung_up())?;
+            if chunk.add(part) && self.sender.blocking_send(std::mem::take(&mut chunk)).is_err() {
+                is_loader_gone.set(true);
+                return Err(Fault::passing("the loader hung up"));
             }
-            Ok::<_, Fault>(())
+            Ok(())
         };
-        let mut outcome = |place: usize, action: &Action| match action {
+        let mut outcome = |index: usize, action: &Action| match action {
             Action::Record { outcome, .. } => Ok(outcome.clone()),
             Action::Leave | Action::Defer => {
                 Err(Fault::bug("a load has a file that it does not write").into())
             }
             Action::Read(reading) => reading.source.read(&self.pipeline, abandoned, |file| {
                 let mut decoded =
-                    read::decode(file, place as u32, &self.tables, reading.survey.as_deref(), &mut emit)?;
-                decoded.warn_if_emptied(&reading.fed_before);
+                    read::decode(file, index as u32, &self.tables, reading.survey.as_deref(), &mut emit)?;
+                decoded.warn_if_emptied(&reading.rows_before);
                 let contents = Contents {
                     hash: file.input.content_hash()?,
                     size: file.input.size(),
@@ -130,12 +137,15 @@ impl Producer {
                 Ok(Outcome::Loaded { version: reading.rows.version.clone(), contents })
             }),
         };
-        let outcomes = actions
-            .iter()
-            .enumerate()
-            .map(|(place, action)| outcome(place, action).map_err(|halt| (place, halt)));
-        let outcomes = outcomes.collect::<Result<Vec<_>, _>>()?;
-        emit(LoadPart::Commit(outcomes.clone())).map_err(|fault| (0, fault.into()))?;
+        let mut outcomes = Vec::with_capacity(actions.len());
+        for (index, action) in actions.iter().enumerate() {
+            match outcome(index, action) {
+                Ok(outcome) => outcomes.push(outcome),
+                Err(_) if is_loader_gone.get() => return Err(Interruption::LoaderGone),
+                Err(halt) => return Err(Interruption::Halted(index, halt)),
+            }
+        }
+        emit(LoadPart::Commit(outcomes.clone())).map_err(|_| Interruption::LoaderGone)?;
         Ok(outcomes)
     }
 }

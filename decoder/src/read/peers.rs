@@ -8,20 +8,20 @@ use blobsluice_model::names::normalise;
 use blobsluice_model::table::{Field, Needs, Table, TableKey};
 use blobsluice_model::types::ColumnType;
 
-use super::Survey;
-use super::survey::Surveyed;
-use crate::typing::{Converter, Policy, Value, excerpt, looks_typed};
+use crate::excerpt::excerpt;
+use crate::sink::Surveyed;
+use crate::typing::{Converter, Policy, Value, looks_typed};
 
 /// Notes in each survey what its warnings will need. Gives the files that have lost their headers, each with its
 /// index among `surveys`.
 pub fn compare_with_peers(
     pipeline: &Pipeline,
     tables: &[Table],
-    surveys: Vec<&mut Survey>,
+    surveys: Vec<&mut BTreeMap<String, Surveyed>>,
 ) -> Vec<(usize, Fault)> {
     let mut by_table: BTreeMap<TableKey, Vec<_>> = BTreeMap::new();
-    for (index, survey) in surveys.into_iter().enumerate() {
-        for (member, surveyed) in &mut survey.members {
+    for (index, members) in surveys.into_iter().enumerate() {
+        for (member, surveyed) in members {
             if let Some(needs) = &surveyed.needs {
                 by_table.entry(needs.key.clone()).or_default().push((index, member, surveyed));
             }

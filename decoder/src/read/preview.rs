@@ -6,11 +6,14 @@ use blobsluice_model::file::member_path;
 use blobsluice_model::load::LoadPart;
 use blobsluice_model::report::Preview;
 use blobsluice_model::table::{Table, TableKey};
-use blobsluice_model::types::ColumnType;
 
-use super::batches::Outlet;
-use super::{Extent, File, Halt, build, each_member, survey};
-use crate::typing::Value;
+use super::decode::build;
+use super::members::{Extent, each_member};
+use super::survey::survey;
+use crate::file::File;
+use crate::halt::Halt;
+use crate::sink::Output;
+use crate::typing::shown;
 
 const SHOWN_ROWS: usize = 5;
 const SHOWN_BYTES: usize = 200;
@@ -46,8 +49,8 @@ pub fn preview(file: File<'_>) -> Result<Vec<Preview>> {
             }
             Ok(())
         };
-        let outlet = Outlet { file: 0, member: &name, tables: &tables, emit: &mut emit };
-        let (notes, _) = build(file, member, outlet, Some(&survey), Extent::Head)?;
+        let output = Output { file: 0, member: &name, tables: &tables, emit: &mut emit };
+        let (notes, _) = build(file, member, output, Some(&survey), Extent::Head)?;
         rows.truncate(SHOWN_ROWS);
         rejects.truncate(SHOWN_ROWS);
         previews.push(Preview {
@@ -85,13 +88,4 @@ pub fn first_rows(batch: &Batch, table: &Table, most: usize) -> Result<Vec<Vec<O
         *text = format!("{}…", &text[..text.floor_char_boundary(SHOWN_BYTES)]);
     }
     Ok(rows)
-}
-
-/// A value as the table would show it.
-pub fn shown(view: ColumnView<'_>, kind: ColumnType, row: usize) -> Option<String> {
-    (!view.is_null(row)).then(|| match kind {
-        ColumnType::Bytes => Value::Bytes(view.bytes(row)).spelled(),
-        _ if kind.is_fixed_width() => Value::Fixed(kind, view.fixed(row)).spelled(),
-        _ => String::from_utf8_lossy(view.bytes(row)).into_owned(),
-    })
 }

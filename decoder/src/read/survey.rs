@@ -1,169 +1,65 @@
-//! Checks a file's values without keeping them, to learn what its table must look like.
+//! Learns what a file needs of its tables, without keeping its values.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use blobsluice_config::{Limits, OnTypeConflict, Rule, Target};
-use blobsluice_model::names::normalise;
-use blobsluice_model::table::{Demand, Field, Needs, Table};
-use blobsluice_model::types::ColumnType;
-use blobsluice_model::{Fault, Result};
+use blobsluice_model::Result;
+use blobsluice_model::table::{Needs, Table};
 
-use super::sink::{FileField, Notes};
-use crate::typing::{Converter, Evidence, Example, Reading, Value};
+use super::members::{Extent, each_member, read_member};
+use super::peers::compare_with_peers;
+use crate::file::File;
+use crate::halt::Halt;
+use crate::sink::{Sink, Surveyed, Surveyor, Work};
 
-pub struct Surveyor {
-    rescues: bool,
-    evidence: Vec<Evidence>,
-    /// For each field, a column to try its values on, if its type is declared.
-    probes: Vec<Option<Converter>>,
-    /// The names in the rule's `columns`.
-    declared: Vec<String>,
-    clients: BTreeSet<String>,
-    most_clients: usize,
-}
-
-/// What one file or archive member holds.
+/// What the values of a file need, and what they prove about their own spelling.
 #[derive(Clone, Debug)]
-pub struct Surveyed {
-    pub target: Target,
-    /// What it alone needs of the first table that it feeds.
-    pub needs: Option<Needs>,
-    pub header: Vec<Field>,
-    /// Set if the names come from a row of a grid.
-    pub header_line: Option<u64>,
-    pub rows: u64,
-    /// By field.
-    pub readings: Vec<Reading>,
-    /// By field: the type that its column would have, if this file did not make it text.
-    pub expected: Vec<Option<ColumnType>>,
-    pub has_decimal_commas: bool,
-    /// Some spelling stayed open, which the rest of a file may settle.
-    pub has_doubt: bool,
-    pub header_warning: Option<String>,
-    pub warnings: Vec<String>,
+pub struct Survey {
+    /// What the file needs of each table that it feeds.
+    pub needs: Vec<Needs>,
+    pub extent: Extent,
+    pub(crate) members: BTreeMap<String, Surveyed>,
 }
 
-impl Surveyor {
-    pub fn new(rule: &Rule, limits: &Limits) -> Self {
-        let rescues = rule.on_type_conflict == OnTypeConflict::Rescue;
-        Self {
-            rescues,
-            evidence: Vec::new(),
-            probes: Vec::new(),
-            declared: rule.columns.keys().cloned().collect(),
-            clients: BTreeSet::new(),
-            most_clients: limits.clients,
-        }
+impl Survey {
+    /// Whether the values seen leave something open, as `05/06/2026` does, that more of the file might settle.
+    pub fn is_in_doubt(&self) -> bool {
+        self.members.values().any(|it| it.has_doubt || it.header_warning.is_some() || !it.warnings.is_empty())
     }
+}
 
-    /// Gives the reason if it is a bad row, whose values then prove nothing.
-    pub fn row<'v>(
-        &mut self,
-        fields: &[FileField],
-        client: Option<String>,
-        line: u64,
-        values: impl Iterator<Item = (usize, Value<'v>)> + Clone,
-    ) -> Result<Option<String>> {
-        self.meet(fields);
-        for (field, value) in values.clone() {
-            if let Some(probe) = &mut self.probes[field]
-                && !probe.could_take(value)
-            {
-                return Ok(Some(fields[field].unfit(value, probe.column.kind())));
-            }
+/// Checks the values without keeping them. `tables` are those that exist so far. Once they have grown to meet
+/// a whole survey's needs, `decode` with that survey meets no misfit.
+pub fn survey(file: File<'_>, tables: &[Table], extent: Extent) -> Result<Survey> {
+    let mut survey = Survey { needs: Vec::new(), extent, members: BTreeMap::new() };
+    let walked = each_member(file, extent, &mut |member| {
+        let (name, target) = (member.name.clone(), member.target.clone());
+        let surveyor = Surveyor::new(&file.pipeline.rules()[target.rule], &file.pipeline.limits);
+        let mut sink = Sink::new(file.pipeline, &target, Work::Survey(surveyor), extent.records());
+        read_member(member, &mut sink)?;
+        let Work::Survey(surveyor) = sink.work else { return Ok(()) };
+        if sink.fields.is_empty() && sink.notes.rows == 0 {
+            return Ok(());
         }
-        for (field, value) in values {
-            self.evidence[field].observe(line, value, self.rescues || self.probes[field].is_some());
-        }
-        if client.is_some_and(|client| self.clients.insert(client)) && self.clients.len() > self.most_clients
-        {
-            let cause = format!("the file has more than {} clients", self.most_clients);
-            return Err(
-                Fault::bad_file(cause, "check `x__client_id`, or raise `limits.clients`").at_line(line)
-            );
-        }
-        Ok(None)
-    }
-
-    pub fn clients(&self) -> &BTreeSet<String> {
-        &self.clients
-    }
-
-    fn meet(&mut self, fields: &[FileField]) {
-        for field in &fields[self.evidence.len()..] {
-            self.evidence.push(Evidence::new(field.policy.clone(), field.kind));
-            self.probes.push(
-                field
-                    .policy
-                    .declared
-                    .map(|kind| Converter::new(kind, field.policy.clone(), field.policy.first_reading())),
-            );
-        }
-    }
-
-    /// `table` is the file's table as it is now, if there is one.
-    pub fn finish(
-        mut self,
-        target: &Target,
-        fields: &[FileField],
-        notes: &Notes,
-        table: Option<&Table>,
-    ) -> Result<Surveyed> {
-        self.meet(fields);
-        let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
-        let bound = table.map(|table| table.bind(&names));
-        let mut surveyed = Surveyed {
-            target: target.clone(),
-            needs: None,
-            header: Vec::new(),
-            header_line: notes.header_line,
-            rows: notes.rows,
-            readings: Vec::new(),
-            expected: Vec::new(),
-            has_decimal_commas: self.evidence.iter().any(Evidence::proves_decimal_commas),
-            has_doubt: false,
-            header_warning: None,
-            warnings: Vec::new(),
+        let keys: Vec<_> = match sink.roles.has_clients() {
+            true => surveyor.clients().iter().map(|client| target.table.for_client(client)).collect(),
+            false => vec![target.table.clone()],
         };
-        if surveyed.has_decimal_commas {
-            self.evidence.iter_mut().for_each(Evidence::stand_beside_decimal_commas);
+        let table = tables.iter().find(|table| keys.contains(&table.key));
+        let mut surveyed = surveyor.finish(&target, &sink.fields, &sink.notes, table)?;
+        for key in keys.into_iter().filter(|key| !file.pipeline.excludes(key)) {
+            let needs =
+                Needs { key, layout: sink.roles.layout.clone(), headers: vec![surveyed.header.clone()] };
+            surveyed.needs.get_or_insert_with(|| needs.clone());
+            needs.add_to(&mut survey.needs);
         }
-        if table.is_none() {
-            let has = |declared: &String| names.iter().any(|name| normalise(name) == normalise(declared));
-            let unused = self.declared.iter().filter(|declared| !has(declared));
-            surveyed
-                .warnings
-                .extend(unused.map(|name| format!("`columns` declares {name}, which the file lacks")));
-        }
-        for (place, (field, evidence)) in fields.iter().zip(&self.evidence).enumerate() {
-            let column = table.zip(bound.as_ref().and_then(|bound| bound[place]));
-            let existing = column.map(|(table, position)| table.columns[position].kind);
-            let verdict = evidence.verdict(existing, self.rescues);
-            let demand = Demand::of(field.policy.declared.is_some(), self.rescues);
-            if let Some(doubt) = &verdict.doubt {
-                let typed = field.policy.declared.or(existing);
-                if typed.is_some_and(|kind| doubt.concerns(kind))
-                    && (doubt.decides_type || demand != Demand::Widen)
-                {
-                    let fault = Fault::bad_file(doubt.cause(&field.name), doubt.remedy());
-                    return Err(fault.at_line(doubt.example.line));
-                }
-                surveyed.has_doubt |= doubt.decides_type;
-            }
-            if let Some(Example { line, text }) = evidence.dots_with_month_first() {
-                surveyed.warnings.push(format!(
-                    "line {line}: {text} in column {} has the month first, but a file with only dates such as \
-                     01.02.2026 would be read with the day first; set `date_order`",
-                    field.name
-                ));
-            }
-            let (kind, beyond_float) = (field.policy.declared.unwrap_or(verdict.kind), verdict.beyond_float);
-            surveyed.header.push(Field { name: field.name.clone(), kind, demand, beyond_float });
-            surveyed.readings.push(verdict.reading);
-            surveyed
-                .expected
-                .push(existing.filter(|it| *it != ColumnType::Text && *it != ColumnType::Untyped));
-        }
-        Ok(surveyed)
+        survey.members.insert(name, surveyed);
+        Ok(())
+    });
+    if let Err(Halt::Fault(fault)) = walked {
+        return Err(fault);
+    }
+    match compare_with_peers(file.pipeline, tables, vec![&mut survey.members]).pop() {
+        Some((_, fault)) => Err(fault),
+        None => Ok(survey),
     }
 }

@@ -1,17 +1,17 @@
 //! The right result for files as people send them, and that each warning's advice works.
 
-use crate::testing::{Bench, check};
+use crate::testing::{Fixture, check};
 
 /// Each case is a file, words of its only warning, the keys that follow the advice, and what is then loaded.
 #[track_caller]
 fn advises(name: &str, rule: &str, cases: &[(&str, &str, &str, &str)]) {
     for (content, words, keys, expected) in cases {
-        let warnings = Bench::rule(&format!("{{{rule}}}")).load(name, content).unwrap().warnings;
+        let warnings = Fixture::rule(&format!("{{{rule}}}")).load(name, content).unwrap().warnings;
         let says_all = words.split('…').all(|words| warnings.contains(words));
         assert!(says_all && warnings.lines().count() == 1, "{content:?}: {warnings}");
         let keys = if rule.is_empty() { format!("{{{keys}}}") } else { format!("{{{rule}, {keys}}}") };
-        assert_eq!(Bench::rule(&keys).load(name, content).unwrap().warnings, "", "{content:?}");
-        assert_eq!(Bench::rule(&keys).show(name, content), *expected);
+        assert_eq!(Fixture::rule(&keys).load(name, content).unwrap().warnings, "", "{content:?}");
+        assert_eq!(Fixture::rule(&keys).show(name, content), *expected);
     }
 }
 
@@ -20,7 +20,7 @@ fn advises(name: &str, rule: &str, cases: &[(&str, &str, &str, &str)]) {
 fn quietly(name: &str, cases: &[(&str, &str, &str)]) {
     check(name, cases);
     for (rule, content, _) in cases {
-        assert_eq!(Bench::rule(rule).load(name, content).unwrap().warnings, "", "{content:?}");
+        assert_eq!(Fixture::rule(rule).load(name, content).unwrap().warnings, "", "{content:?}");
     }
 }
 
@@ -95,7 +95,7 @@ fn a_spelling_with_two_readings_names_its_key() {
             ),
         ],
     );
-    let spaced = Bench::rule("{decimal_separator: ','}").show("a.csv", "k;x\na;123 456 789\n");
+    let spaced = Fixture::rule("{decimal_separator: ','}").show("a.csv", "k;x\na;123 456 789\n");
     assert_eq!(spaced, "k:text x:text / 2: a|123 456 789");
     let key = "k,v\n1.1,a\n1.10,b\n";
     advises(
@@ -123,7 +123,7 @@ fn a_file_that_fits_its_table_is_warned_of_too() {
         ("k,x\na,1.5\n", "k,x\na,12E3\n", ""),
         ("k,x\na,80331\n", "k,x\na,01067\n", ""),
     ] {
-        let mut bench = Bench::rule("{}");
+        let mut bench = Fixture::rule("{}");
         bench.load("a.csv", first).unwrap();
         let warnings = bench.load("b.csv", second).unwrap().warnings;
         assert!(warnings.contains(words) && warnings.is_empty() == words.is_empty(), "{second}: {warnings}");
@@ -216,7 +216,7 @@ fn a_column_that_is_nearly_typed_says_what_it_needs() {
 #[test]
 fn one_odd_value_far_into_a_file_is_found() {
     let rows = "a,12345678901234\n".repeat(100_000);
-    let warnings = Bench::rule("{}").load("a.csv", format!("k,x\n{rows}b,soon\n{rows}")).unwrap().warnings;
+    let warnings = Fixture::rule("{}").load("a.csv", format!("k,x\n{rows}b,soon\n{rows}")).unwrap().warnings;
     assert!(warnings.starts_with("line 100002: `soon`"), "{warnings}");
 }
 
@@ -235,7 +235,7 @@ fn ordinary_files_draw_no_warning() {
         "0,1,2\n5,6,7\n",
         "name\n\"Smith, J\"\n",
     ] {
-        assert_eq!(Bench::rule("{}").load("a.csv", content).unwrap().warnings, "", "{content}");
+        assert_eq!(Fixture::rule("{}").load("a.csv", content).unwrap().warnings, "", "{content}");
     }
     quietly("a.jsonl", &[("{format: jsonl}", "{\"zip\":\"123\"}", "zip:text / 1: 123")]);
 }
@@ -275,7 +275,7 @@ fn a_totals_row_is_named() {
         &[(records, "line 3", "skip_rows: ^Total", "k:text x:integer / 1: a|1 / 2: b|2")],
     );
     let long = format!("k,x\n{}Grand total,-125000.00\nPrinted today,\n", "a,-1.25\n".repeat(100_000));
-    assert!(Bench::rule("{}").load("a.csv", long).unwrap().warnings.starts_with("line 100002"));
+    assert!(Fixture::rule("{}").load("a.csv", long).unwrap().warnings.starts_with("line 100002"));
 }
 
 #[test]
@@ -314,7 +314,7 @@ fn declared_spellings_are_read_exactly_or_not_at_all() {
     ] {
         let content = cells.split('|').fold("k;x\n".to_owned(), |text, cell| format!("{text}k;{cell}\n"));
         let loaded =
-            Bench::rule(&format!("{{columns: {{x: {{type: {column}}}}}}}")).load("a.csv", content).unwrap();
+            Fixture::rule(&format!("{{columns: {{x: {{type: {column}}}}}}}")).load("a.csv", content).unwrap();
         let values: Vec<_> = loaded.rows.iter().map(|(_, values)| values[&1].as_str()).collect();
         assert_eq!(values.join("|"), expected, "{column}");
         assert_eq!(values.len() + loaded.rejects.len(), cells.split('|').count());
@@ -328,12 +328,12 @@ fn declared_spellings_are_read_exactly_or_not_at_all() {
 fn a_zone_gives_times_their_offsets() {
     let content = "x\n2026-01-01\n2026-03-29 02:30\n2026-10-25 02:30\n9999-12-31 12:00\n";
     let loaded =
-        Bench::rule("{timezone: Europe/Berlin, columns: {x: timestamptz}}").load("a.csv", content).unwrap();
+        Fixture::rule("{timezone: Europe/Berlin, columns: {x: timestamptz}}").load("a.csv", content).unwrap();
     let values: Vec<_> = loaded.rows.iter().map(|(_, values)| values[&0].as_str()).collect();
     assert_eq!(values, ["2025-12-31 23:00:00+00", "2026-10-25 00:30:00+00", "9999-12-31 11:00:00+00"]);
     assert!(loaded.rejects[0].1.contains("Europe/Berlin skipped"), "{:?}", loaded.rejects);
     assert!(loaded.warnings.starts_with("line 4: `2026-10-25 02:30` in column x occurred twice"));
-    let fault = Bench::rule("{columns: {x: timestamptz}}").failure("a.csv", content);
+    let fault = Fixture::rule("{columns: {x: timestamptz}}").failure("a.csv", content);
     assert!(fault.cause.contains("set `timezone`"), "{fault}");
     quietly(
         "a.csv",
@@ -354,14 +354,14 @@ fn a_key_that_is_set_for_other_files_is_questioned() {
         ("{encoding: latin1}", "x\nBern\n", ""),
         ("{delimiter: ';'}", "a,b\n1,2\n", "one column"),
     ] {
-        let warnings = Bench::rule(rule).load("a.csv", content).unwrap().warnings;
+        let warnings = Fixture::rule(rule).load("a.csv", content).unwrap().warnings;
         assert!(warnings.contains(words) && warnings.is_empty() == words.is_empty(), "{content}: {warnings}");
     }
     assert_eq!(
-        Bench::rule("{encoding: latin1}").load("a.csv", b"x\nS\xc9\xbb\nZ\xfcrich\n").unwrap().warnings,
+        Fixture::rule("{encoding: latin1}").load("a.csv", b"x\nS\xc9\xbb\nZ\xfcrich\n").unwrap().warnings,
         ""
     );
-    let json = Bench::rule("{format: json, encoding: latin1}").load("a.json", "{\"x\":\"é\"}").unwrap();
+    let json = Fixture::rule("{format: json, encoding: latin1}").load("a.json", "{\"x\":\"é\"}").unwrap();
     assert!(json.warnings.contains("valid UTF-8"));
 }
 
@@ -402,12 +402,12 @@ fn the_table_is_found_among_what_surrounds_it() {
     );
     check("a.csv", &[("{}", "Account:,Current\nBalance:,90.00\n\nday,k,x\n2026-10-01,a,1\n", table)]);
     let late = format!(",k\n{}x,b\n", ",a\n".repeat(60));
-    assert_eq!(Bench::rule("{skip_top: 0}").load("a.csv", late).unwrap().rows[60].1[&1], "x");
+    assert_eq!(Fixture::rule("{skip_top: 0}").load("a.csv", late).unwrap().rows[60].1[&1], "x");
 }
 
 #[test]
 fn a_file_that_lost_its_header_fails() {
-    let mut bench = Bench::rule("{}");
+    let mut bench = Fixture::rule("{}");
     bench.load("a.csv", "id,mail,amount\n1,a@example.com,5\n").unwrap();
     for content in ["2,b@example.com,6.5\n3,c,7\n", "2,,\n"] {
         let fault = bench.failure("b.csv", content);
@@ -420,7 +420,7 @@ fn a_file_that_lost_its_header_fails() {
         "",
         &[(alone, "looks like data", "header: false", "column_1:integer column_2:text / 1: 2|Bo / 2: 3|Cy")],
     );
-    assert_eq!(Bench::rule("{columns: {Bo: text}}").load("a.csv", alone).unwrap().warnings, "");
+    assert_eq!(Fixture::rule("{columns: {Bo: text}}").load("a.csv", alone).unwrap().warnings, "");
 }
 
 #[test]
@@ -437,6 +437,6 @@ fn a_type_that_one_rule_declares_binds_the_others_of_its_table() {
             "integer",
         ),
     ] {
-        assert_eq!(Bench::rule(rules).show("a.csv", "x\n1\n"), format!("x:{kind} / 2: 1"), "{rules}");
+        assert_eq!(Fixture::rule(rules).show("a.csv", "x\n1\n"), format!("x:{kind} / 2: 1"), "{rules}");
     }
 }

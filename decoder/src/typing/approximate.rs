@@ -1,6 +1,6 @@
 //! Decimals as floats, for sums that need not be exact. This runs for every decimal of every file.
 
-/// One of these bytes in each place of a word.
+/// Multiplying a byte by this repeats it throughout a word.
 const fn each_byte(byte: u8) -> u64 {
     u64::from_le_bytes([byte; 8])
 }
@@ -22,7 +22,7 @@ fn general(text: &[u8]) -> f64 {
 /// processor cannot guess where it ends.
 #[inline(always)]
 fn short(text: &[u8]) -> Option<f64> {
-    // By the point's place in the word, and last for a number without one.
+    // Indexed by the point's offset in the word. The last entry is for a number without a point.
     const SCALES: [f64; 9] = [1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 1.0];
     let unused_bits = 8 * 8usize.checked_sub(text.len())?;
     let [first, last] =

@@ -6,11 +6,13 @@ use blobsluice_model::decimal::{Decimal, in_float_column};
 use blobsluice_model::moment::DAY;
 use blobsluice_model::types::ColumnType;
 
+use super::boolean::{boolean, flag};
+use super::json_text::storable_json;
 use super::moment::{self, Day, Moment};
 use super::number::{self, Grouping, SEPARATORS, Style};
+use super::policy::{Policy, Reading};
 use super::remarks::{Remark, Remarks};
-use super::{Policy, Reading, Value, boolean, flag, trimmed};
-use crate::formats::storable_json;
+use super::value::{Value, trimmed};
 
 pub struct Converter {
     pub column: ColumnBuilder,
@@ -74,7 +76,7 @@ impl Converter {
         Some(())
     }
 
-    /// For the value that is about to be added.
+    /// Records a remark about the value that is about to be added.
     #[inline]
     fn note(&mut self, remark: Remark, text: &str) {
         self.remarks.note(remark, self.column.rows(), text);
@@ -93,7 +95,7 @@ impl Converter {
         let is_declared_decimal = self.policy.declared.is_some_and(|kind| kind != ColumnType::Integer);
         self.policy.separator.is_none()
             && separator == DecimalSeparator::Point
-            && (!self.policy.split_by_commas || (is_declared_decimal && grouping >= Grouping::Marks))
+            && (!self.policy.split_by_commas || (is_declared_decimal && grouping >= Grouping::Punctuation))
             && !self.remarks.has(Remark::ProvenPoint)
     }
 
@@ -133,7 +135,8 @@ impl Converter {
             }
             ColumnType::Boolean if declared => self.column.push_fixed(flag(trimmed(text))?.into()),
             ColumnType::Json if declared => {
-                storable_json(text).ok().map(|()| self.column.push_bytes(trimmed(text)))?
+                storable_json(text).ok()?;
+                self.column.push_bytes(trimmed(text));
             }
             ColumnType::Bytes if declared => self.column.push_bytes(text.as_bytes()),
             _ => return None,
@@ -162,7 +165,7 @@ impl Converter {
             let has_usual_point = self.policy.split_by_commas && spelling.has_fraction;
             if number::has_two_readings(text) && !has_usual_point {
                 self.remarks.note(Remark::OpenSeparator, row, text);
-            } else if spelling.has_fraction || spelling.grouping == Grouping::Marks {
+            } else if spelling.has_fraction || spelling.grouping == Grouping::Punctuation {
                 self.remarks.note(Remark::ProvenPoint, row, text);
                 self.decide_trust();
             }
@@ -188,8 +191,10 @@ impl Converter {
             ColumnType::Float if declared => {
                 let float: f64 = str::from_utf8(plain).ok()?.parse().ok()?;
                 let underflows = float == 0.0 && decimal.digits().any(|digit| digit > 0);
-                (float.is_finite() && !underflows)
-                    .then(|| self.column.push_fixed(float.to_bits().cast_signed()))?;
+                if !float.is_finite() || underflows {
+                    return None;
+                }
+                self.column.push_fixed(float.to_bits().cast_signed());
             }
             ColumnType::Float => self.column.push_fixed(in_float_column(plain)?.to_bits().cast_signed()),
             _ => return None,

@@ -8,7 +8,7 @@ use blobsluice_model::decimal::Decimal;
 use blobsluice_model::types::ColumnType;
 use proptest::prelude::*;
 
-use crate::testing::{Bench, seeded};
+use crate::testing::{Fixture, seeded};
 
 #[derive(Clone, Debug)]
 struct Cell {
@@ -53,11 +53,11 @@ fn number() -> impl Strategy<Value = Cell> {
 
 fn exponent() -> impl Strategy<Value = Cell> {
     (prop::sample::select(vec![(12u64, 3), (120, 2), (12, 2), (1, 0)]), "[eE]\\+?").prop_map(
-        |((digits, power), mark)| Cell {
-            text: format!("{digits}{mark}{power}"),
+        |((digits, power), symbol)| Cell {
+            text: format!("{digits}{symbol}{power}"),
             meanings: vec![format!("{}.000", digits * 10u64.pow(power))],
-            is_bare_exponent: mark.len() == 1,
-            proves_exponents: mark.len() == 2,
+            is_bare_exponent: symbol.len() == 1,
+            proves_exponents: symbol.len() == 2,
         },
     )
 }
@@ -111,7 +111,7 @@ proptest! {
         rule in prop::sample::select(vec!["{}", "{key: x}", "{decimal_separator: ','}", "{date_order: mdy}"]),
     ) {
         let rows: String = cells.iter().map(|cell| format!("k{delimiter}\"{}\"\n", cell.text)).collect();
-        let mut bench = Bench::rule(rule);
+        let mut bench = Fixture::rule(rule);
         let loaded = bench.load("a.csv", format!("k{delimiter}x\n{rows}")).unwrap();
         prop_assert_eq!(loaded.rows.len(), cells.len());
         let kind = bench.tables[0].columns[1].kind;

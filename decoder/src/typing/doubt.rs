@@ -2,7 +2,7 @@
 
 use blobsluice_model::types::ColumnType;
 
-use super::Example;
+use crate::excerpt::Example;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Doubt {
@@ -25,7 +25,7 @@ pub enum Question {
     /// `1,5` in a file that is split by commas
     DecimalComma,
     /// `101,202,303`
-    MarkedGroups,
+    PunctuatedGroups,
     /// `123 456 789`
     SpacedGroups,
     /// `12E3`
@@ -40,7 +40,7 @@ impl Doubt {
             Question::Separator => "could have a decimal or a thousands mark",
             Question::BothSeparators => "is among numbers with a decimal comma and with a decimal point",
             Question::DecimalComma => "could be a list, or a number with a decimal comma",
-            Question::MarkedGroups => "could be a list, or a number with its thousands marked",
+            Question::PunctuatedGroups => "could be a list, or a number with its thousands marked",
             Question::SpacedGroups => "could be a code, or a number with its thousands apart",
             Question::Exponent => "could be a code, or a number with an exponent",
         };
@@ -64,7 +64,7 @@ impl Doubt {
             Question::DecimalComma => {
                 "declare it as `text` in `columns`, or set `decimal_separator` to `,`, in a rule of its own if other files differ"
             }
-            Question::MarkedGroups => {
+            Question::PunctuatedGroups => {
                 "declare it as `text` or as `decimal` in `columns`, or set `decimal_separator`"
             }
             Question::SpacedGroups | Question::Exponent => {

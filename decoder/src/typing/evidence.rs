@@ -4,11 +4,14 @@ use blobsluice_config::DateOrder;
 use blobsluice_model::decimal::{Decimal, LARGEST_EXACT_FLOAT, in_float_column};
 use blobsluice_model::types::ColumnType;
 
+use super::boolean::boolean;
 use super::doubt::{Doubt, Question};
 use super::moment::{self, Day, Moment};
 use super::number::{self, Style};
 use super::number_evidence::NumberEvidence;
-use super::{Example, Policy, Reading, Value, boolean};
+use super::policy::{Policy, Reading};
+use super::value::Value;
+use crate::excerpt::Example;
 
 pub struct Evidence {
     policy: Policy,

@@ -5,9 +5,11 @@ use std::sync::LazyLock;
 use blobsluice_config::TimeFormat;
 use blobsluice_model::types::ColumnType;
 
+use super::boolean::boolean;
 use super::moment::{self, Day};
 use super::number::{self, SEPARATORS};
-use super::{Policy, boolean};
+use super::policy::Policy;
+use super::value::trimmed;
 
 /// What people and programs write for no value. Excel's errors start with `#`.
 const NULL_WORDS: [&str; 20] = [
@@ -50,14 +52,14 @@ pub enum Look {
     Number,
     /// `$5`, `12%`, `(20.00)` or `+1.5`
     DecoratedNumber,
-    /// It has the other separator than the rule's.
+    /// A number whose decimal separator is not the rule's.
     ForeignNumber,
-    /// With or without a time, and with no offset.
+    /// A date, with or without a time, and with no offset.
     Date,
     DateWithOffset,
     /// `27/10/26`
     UnusualDate,
-    /// It has the other order than the rule's.
+    /// A date whose order of day and month is not the rule's.
     ForeignDate,
     Time,
     Boolean,
@@ -103,7 +105,7 @@ impl Look {
         }
     }
 
-    /// The plainest look of the same type, if it has one.
+    /// The plainest look that gives the same type, if this one gives a type.
     pub fn family(self) -> Option<Self> {
         match self {
             Self::Number | Self::DecoratedNumber | Self::ForeignNumber => Some(Self::Number),
@@ -113,7 +115,7 @@ impl Look {
         }
     }
 
-    /// That of the values in a column of this type.
+    /// The look of the values in a column of this type.
     pub fn in_column(kind: ColumnType) -> Option<Self> {
         match kind {
             ColumnType::Integer | ColumnType::Decimal | ColumnType::Float => Some(Self::Number),
@@ -124,6 +126,17 @@ impl Look {
             ColumnType::Untyped | ColumnType::Text | ColumnType::Json | ColumnType::Bytes => None,
         }
     }
+}
+
+pub fn looks_like_number(text: &str) -> bool {
+    let mut scratch = Vec::new();
+    number::SEPARATORS.iter().any(|it| number::rewrite(text.trim(), *it, false, &mut scratch).is_some())
+}
+
+/// Whether the text spells a number or a date in any way. A header's cells seldom do.
+pub fn looks_typed(text: &str) -> bool {
+    let bytes = trimmed(text);
+    number::integer(bytes).is_some() || moment::parse(bytes).is_some() || looks_like_number(text)
 }
 
 fn of_word(text: &str) -> Look {

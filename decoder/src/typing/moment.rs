@@ -23,13 +23,13 @@ const MONTHS: [&str; 12] = [
 pub struct Moment {
     pub kind: ColumnType,
     pub day: Day,
-    /// After the day's midnight, less the offset.
+    /// Microseconds since the day's midnight, less the offset from UTC.
     micros: i64,
     /// Digits past the microsecond were not all 0.
     pub cut: bool,
 }
 
-/// In days since 1970.
+/// A date, in days since 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Day {
     Certain(i64),
@@ -118,25 +118,25 @@ impl Scanner<'_> {
             return Some(Day::Certain(date(self.year_after_name()?, month, day)?));
         }
         if let Some(year) = self.number(4, 4) {
-            let mark = self.one_of(b"-/.")?;
+            let symbol = self.one_of(b"-/.")?;
             let month = self.month_name().or_else(|| self.number(1, 2))?;
-            self.one_of(&[mark])?;
+            self.one_of(&[symbol])?;
             return Some(Day::Certain(date(year, month, self.number(1, 2)?)?));
         }
         let first = self.number(1, 2)?;
-        let mark = self.one_of(b"-/. ")?;
-        let spaced = mark == b'.' && self.take(b" ");
+        let symbol = self.one_of(b"-/. ")?;
+        let spaced = symbol == b'.' && self.take(b" ");
         if let Some(month) = self.month_name() {
             return Some(Day::Certain(date(self.year_after_name()?, month, first)?));
         }
-        let second = self.number(1, 2).filter(|_| mark != b' ')?;
-        self.one_of(&[mark]).filter(|_| !spaced || self.take(b" "))?;
+        let second = self.number(1, 2).filter(|_| symbol != b' ')?;
+        self.one_of(&[symbol]).filter(|_| !spaced || self.take(b" "))?;
         let year = self.number(4, 4)?;
         let (dmy, mdy) = (date(year, second, first), date(year, first, second));
         if dmy == mdy {
             return dmy.map(Day::Certain);
         }
-        Some(Day::Either { dmy, mdy, dotted: mark == b'.' })
+        Some(Day::Either { dmy, mdy, dotted: symbol == b'.' })
     }
 
     fn month_name(&mut self) -> Option<u32> {
@@ -254,6 +254,8 @@ impl Scanner<'_> {
 
     #[inline]
     fn take(&mut self, text: &[u8]) -> bool {
-        self.0.strip_prefix(text).map(|rest| self.0 = rest).is_some()
+        let Some(rest) = self.0.strip_prefix(text) else { return false };
+        self.0 = rest;
+        true
     }
 }

@@ -11,7 +11,7 @@ pub enum Grouping {
     None,
     Apostrophes,
     /// Whichever of the point and the comma is not the decimal separator.
-    Marks,
+    Punctuation,
     Spaces,
 }
 
@@ -19,7 +19,7 @@ pub enum Grouping {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Style {
     pub separator: DecimalSeparator,
-    /// The surer kinds are allowed too.
+    /// The least sure grouping that is allowed. The surer ones are allowed too.
     pub grouping: Grouping,
 }
 
@@ -80,7 +80,7 @@ pub fn rewrite(
     while declared && matches!(unsigned.as_bytes(), [b'0', b'0'..=b'9', ..]) {
         unsigned = &unsigned[1..];
     }
-    let (point, other_mark) = match separator {
+    let (point, other_symbol) = match separator {
         DecimalSeparator::Point => ('.', ','),
         DecimalSeparator::Comma => (',', '.'),
     };
@@ -88,17 +88,17 @@ pub fn rewrite(
         return None;
     }
     let (whole, fraction) = unsigned.split_once(point).map_or((unsigned, None), |(a, b)| (a, Some(b)));
-    let mark = whole.chars().find(|it| !it.is_ascii_digit());
-    let grouping = match mark {
-        Some(mark) if mark == other_mark => Grouping::Marks,
+    let symbol = whole.chars().find(|it| !it.is_ascii_digit());
+    let grouping = match symbol {
+        Some(symbol) if symbol == other_symbol => Grouping::Punctuation,
         Some('\'' | '’') => Grouping::Apostrophes,
         Some(' ' | '\u{a0}' | '\u{2009}' | '\u{202f}') => Grouping::Spaces,
         _ => Grouping::None,
     };
     out.clear();
     out.extend(negative.then_some(b'-'));
-    match mark.filter(|_| grouping != Grouping::None) {
-        Some(mark) if is_grouped(whole, mark) => out.extend(whole.bytes().filter(u8::is_ascii_digit)),
+    match symbol.filter(|_| grouping != Grouping::None) {
+        Some(symbol) if is_grouped(whole, symbol) => out.extend(whole.bytes().filter(u8::is_ascii_digit)),
         Some(_) => return None,
         None => out.extend(whole.bytes()),
     }
@@ -124,15 +124,15 @@ fn split_sign(text: &str, declared: bool) -> (bool, &str) {
 }
 
 /// In threes, or as in India, with commas in twos before the last three.
-fn is_grouped(whole: &str, mark: char) -> bool {
+fn is_grouped(whole: &str, symbol: char) -> bool {
     let in_groups_of = |size: usize| {
-        let mut groups = whole.split(mark);
+        let mut groups = whole.split(symbol);
         groups.next().is_some_and(|first| (1..=size).contains(&first.len()) && !first.starts_with('0'))
             && groups.next_back().is_some_and(|last| last.len() == 3)
             && groups.all(|group| group.len() == size)
     };
-    whole.chars().all(|it| it == mark || it.is_ascii_digit())
-        && (in_groups_of(3) || (mark == ',' && in_groups_of(2)))
+    whole.chars().all(|it| it == symbol || it.is_ascii_digit())
+        && (in_groups_of(3) || (symbol == ',' && in_groups_of(2)))
 }
 
 /// Whether the text is a number with either separator, and another one with each, as `2.155` is.

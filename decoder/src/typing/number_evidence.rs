@@ -6,14 +6,15 @@ use blobsluice_model::types::ColumnType;
 
 use super::doubt::Question;
 use super::number::{self, Grouping, SEPARATORS, Style};
-use super::{Example, Policy};
+use super::policy::Policy;
+use crate::excerpt::Example;
 
-/// Plain integers read alike in every style, and need not be shown to it.
+/// It need not observe plain integers, which read alike in every style.
 #[derive(Default)]
 pub struct NumberEvidence {
     by_separator: [Candidate; 2],
     /// The first number that the separators read differently, or that only the comma reads.
-    first_marked: Option<Example>,
+    first_punctuated: Option<Example>,
     first_bare_exponent: Option<Example>,
     has_signed_exponent: bool,
     /// Another column of the file has decimal commas, so `1.500` no longer has its usual reading.
@@ -66,8 +67,8 @@ impl NumberEvidence {
         for (candidate, is_read) in self.by_separator.iter_mut().zip(is_read) {
             candidate.is_ruled_out |= !is_read;
         }
-        if self.first_marked.is_none() && is_read[Comma as usize] && text.contains(['.', ',']) {
-            self.first_marked = Some(Example::new(line, text));
+        if self.first_punctuated.is_none() && is_read[Comma as usize] && text.contains(['.', ',']) {
+            self.first_punctuated = Some(Example::new(line, text));
         }
         if text.contains(['e', 'E']) {
             self.has_signed_exponent |= text.trim_start_matches('-').contains(['+', '-']);
@@ -87,24 +88,27 @@ impl NumberEvidence {
         keeps_type: bool,
     ) -> Result<(ColumnType, Style), (Question, Example)> {
         let is_declared = policy.declared.is_some();
-        let marked = |question| (question, self.first_marked.clone().unwrap_or_default());
+        let punctuated = |question| (question, self.first_punctuated.clone().unwrap_or_default());
         let separator = match self.separator(policy) {
             Ok(separator) => separator,
-            // In such a file it is the values with commas that are the odd ones.
+            // In a file that is split by commas, the values with commas are taken to be the odd ones.
             Err(_) if policy.split_by_commas && keeps_type && !self.is_beside_decimal_commas => {
                 let grouping = if is_declared { Grouping::Spaces } else { Grouping::None };
                 return Ok((ColumnType::Decimal, Style { separator: Point, grouping }));
             }
-            Err(question) => return Err(marked(question)),
+            Err(question) => return Err(punctuated(question)),
         };
         let candidate = &self.by_separator[separator as usize];
-        let surest = if policy.separator.is_some() { Grouping::Marks } else { Grouping::Apostrophes };
+        let surest = if policy.separator.is_some() { Grouping::Punctuation } else { Grouping::Apostrophes };
         if let Some((grouping, example)) = &candidate.grouped
             && *grouping > surest
             && !(is_declared || candidate.has_fraction)
         {
-            let question =
-                if *grouping == Grouping::Marks { Question::MarkedGroups } else { Question::SpacedGroups };
+            let question = if *grouping == Grouping::Punctuation {
+                Question::PunctuatedGroups
+            } else {
+                Question::SpacedGroups
+            };
             return Err((question, example.clone()));
         }
         let takes_exponents = matches!(column, Some(ColumnType::Decimal | ColumnType::Float));

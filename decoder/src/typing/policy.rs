@@ -8,7 +8,8 @@ use blobsluice_model::types::ColumnType;
 
 use super::moment::{self, Moment};
 use super::number::{Grouping, Style};
-use super::{Value, excerpt};
+use super::value::Value;
+use crate::excerpt::excerpt;
 
 /// How one column of one file spells its numbers and dates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,14 +21,14 @@ pub struct Reading {
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub declared: Option<ColumnType>,
-    /// Its values decide which rows are the same.
+    /// The field is part of the key, so its values decide which rows are the same.
     pub is_key: bool,
     /// Set if the declaration has `formats` or `strip`.
     pub(super) spelling: Option<Arc<ColumnRule>>,
     pub(super) infer_types: bool,
     pub(super) infer_dates: bool,
     pub(super) separator: Option<DecimalSeparator>,
-    /// Such a file seldom has decimal commas, so only `1.234,5` or the rule shows that it does.
+    /// The file's delimiter is a comma. It then has decimal commas only if the rule, or a value like `1.234,5`, says so.
     pub(super) split_by_commas: bool,
     pub(super) order: Option<DateOrder>,
     pub(super) zone: Option<Zone>,
@@ -52,7 +53,7 @@ impl Policy {
     /// The reading to try before the values have proved one. If it fits them all, it is the one they prove.
     pub fn first_reading(&self) -> Reading {
         let style = match self.separator {
-            Some(separator) => Style { separator, grouping: Grouping::Marks },
+            Some(separator) => Style { separator, grouping: Grouping::Punctuation },
             None => Style::PLAIN,
         };
         Reading { style, order: self.order }

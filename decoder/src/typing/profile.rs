@@ -5,9 +5,13 @@ use std::collections::BTreeSet;
 use blobsluice_model::types::ColumnType;
 use strum::{EnumCount, VariantArray};
 
+use super::evidence::Evidence;
 use super::look::{FORMATS, Look, formats_of, undecorated};
+use super::moment;
+use super::policy::Policy;
 use super::remarks::{Remark, Remarks};
-use super::{Evidence, Example, Policy, Value, moment};
+use super::value::Value;
+use crate::excerpt::Example;
 
 pub struct Profile {
     policy: Policy,
@@ -29,7 +33,7 @@ pub struct Profile {
 /// A value that keeps its column from having a type.
 pub struct Obstacle {
     pub line: u64,
-    /// It starts with the value.
+    /// What is wrong, starting with the value itself.
     pub cause: String,
     pub remedy: String,
 }
@@ -58,7 +62,7 @@ impl Profile {
         let look = Look::of(text, &self.policy, &mut self.scratch);
         match look {
             Look::DecoratedNumber => self.signs.extend(undecorated(text).iter().flat_map(|it| it.1.chars())),
-            // Each takes many tries, and a few hundred show which formats fit.
+            // Trying every format is slow, and a few hundred dates are enough to show which ones fit.
             Look::UnusualDate if self.count(look) < 500 => self.formats &= formats_of(text),
             Look::Date | Look::DateWithOffset => {
                 self.has_non_iso_date |= moment::parse_iso(text.as_bytes()).is_none()

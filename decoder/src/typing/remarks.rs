@@ -2,7 +2,7 @@
 
 use strum::EnumCount;
 
-use super::{Example, excerpt};
+use crate::excerpt::{Example, excerpt};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount)]
 pub enum Remark {
@@ -24,10 +24,10 @@ pub enum Remark {
     NotText,
 }
 
-/// The first value of each kind.
+/// The first value that drew each remark.
 #[derive(Default)]
 pub struct Remarks {
-    /// Each with its row in the unfinished batch. Once that is finished, the example has its line instead.
+    /// By remark: the example, and its row in the unfinished batch. Finishing the batch turns the row into a line.
     first: [Option<(Option<usize>, Example)>; Remark::COUNT],
 }
 

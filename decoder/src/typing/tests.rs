@@ -1,5 +1,6 @@
 use blobsluice_config::{DateOrder, DecimalSeparator, DeclaredType, Rule};
 use blobsluice_model::batch::ColumnView;
+use blobsluice_model::types::ColumnType;
 use proptest::prelude::*;
 
 use super::*;

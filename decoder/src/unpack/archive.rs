@@ -9,15 +9,15 @@ use tar::EntryType;
 use zip::ZipArchive;
 use zip::result::ZipError;
 
-use super::Content;
-use super::codec::{Explained, RESEND, Watched, window_too_large};
-use crate::read::Halt;
-use crate::text::fault_of;
+use super::codec::{Explained, RESEND, Tracked, window_too_large};
+use super::content::Content;
+use crate::halt::Halt;
+use crate::input::fault_of;
 
 /// Takes an entry's bytes.
-type Reading<'a> = &'a mut dyn FnMut(&mut dyn Read) -> Result<(), Halt>;
+type ReadEntry<'a> = &'a mut dyn FnMut(&mut dyn Read) -> Result<(), Halt>;
 /// Opens an entry. One that is never opened cannot fail its archive.
-type Open<'a> = &'a mut dyn FnMut(Reading<'_>) -> Result<(), Halt>;
+type Open<'a> = &'a mut dyn FnMut(ReadEntry<'_>) -> Result<(), Halt>;
 type Visit<'a> = &'a mut dyn FnMut(&str, Open<'_>) -> Result<(), Halt>;
 
 pub fn sniff(start: &[u8]) -> Option<ArchiveKind> {
@@ -90,7 +90,7 @@ fn link() -> Fault {
 fn each_in_tar(content: Content<'_>, visit: Visit<'_>) -> Result<(), Halt> {
     let explain =
         |error: io::Error| error.downcast().unwrap_or_else(|error| damaged(ArchiveKind::Tar, error));
-    let bytes = Watched::new(content.stream());
+    let bytes = Tracked::new(content.stream());
     let seen = bytes.seen.clone();
     let refuse_if_cut = || match seen.get() {
         seen if seen.end => {
@@ -114,7 +114,9 @@ fn each_in_tar(content: Content<'_>, visit: Visit<'_>) -> Result<(), Halt> {
             EntryType::Link | EntryType::Symlink => visit(&path, &mut |_| Err(link().into())),
             _ => Ok(()),
         };
-        refuse_if_cut().and(Ok(visited))??;
+        // An archive that is cut short is the cause of whatever else went wrong.
+        refuse_if_cut()?;
+        visited?;
     }
     io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(fault_of)?;
     // Without its end mark, an archive was cut between two members.

@@ -25,7 +25,8 @@ pub fn choose(named: Option<Codec>, start: &[u8]) -> Result<Option<Codec>> {
         [0x04, 0x22, 0x4d, 0x18, ..] => Codec::Lz4,
         [0xff, 6, 0, 0, b's', b'N', b'a', b'P', b'p', b'Y', ..] => Codec::Snappy,
         [b'P', b'A', b'R', b'1', ..] | [b'O', b'b', b'j', 1, ..] => return Ok(None),
-        _ => return named.map(|named| Err(misnamed(named, start))).transpose(),
+        _ if let Some(named) = named => return Err(misnamed(named, start)),
+        _ => return Ok(None),
     };
     Ok(Some(found))
 }
@@ -51,7 +52,7 @@ fn unix_compress() -> Fault {
 
 /// Reads any number of concatenated streams.
 pub fn decoder<'a>(codec: Codec, bytes: Box<dyn BufRead + 'a>) -> Result<impl Read + 'a> {
-    let bytes = Watched::new(bytes);
+    let bytes = Tracked::new(bytes);
     let seen = bytes.seen.clone();
     let inner: Box<dyn Read> = match codec {
         Codec::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(bytes)),
@@ -72,7 +73,7 @@ pub fn decoder<'a>(codec: Codec, bytes: Box<dyn BufRead + 'a>) -> Result<impl Re
         if let Some(fault) = window_too_large(&error) {
             return fault;
         }
-        let Seen { bytes, end } = seen.get();
+        let Progress { bytes, end } = seen.get();
         let cause = match end {
             true => format!("the {codec} stream ends early, at byte {bytes}"),
             false => format!("the {codec} stream is damaged before byte {bytes}: {error}"),
@@ -81,7 +82,7 @@ pub fn decoder<'a>(codec: Codec, bytes: Box<dyn BufRead + 'a>) -> Result<impl Re
     }))
 }
 
-/// For a stream that is sound, and would need more memory to unpack than one file may have.
+/// The fault for a stream that is sound, but would need more memory to unpack than one file may have.
 pub fn window_too_large(error: &io::Error) -> Option<Fault> {
     let cause = error.get_ref()?;
     if matches!(cause.downcast_ref(), Some(liblzma::stream::Error::MemLimit)) {
@@ -108,46 +109,47 @@ impl<R: Read, F: Fn(io::Error) -> Fault> Read for Explained<R, F> {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Seen {
+pub struct Progress {
     pub bytes: u64,
     /// A read has met the end.
     pub end: bool,
 }
 
 /// Shows how far a library has read. Several take a cut stream for a finished one.
-pub struct Watched<R> {
+pub struct Tracked<R> {
     inner: R,
-    pub seen: Rc<Cell<Seen>>,
+    pub seen: Rc<Cell<Progress>>,
 }
 
-impl<R: BufRead> Watched<R> {
+impl<R: BufRead> Tracked<R> {
     pub fn new(inner: R) -> Self {
         Self { inner, seen: Rc::default() }
     }
 }
 
-impl<R: BufRead> BufRead for Watched<R> {
+impl<R: BufRead> BufRead for Tracked<R> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         let bytes = self.inner.fill_buf()?;
-        self.seen.update(|seen| Seen { end: bytes.is_empty(), ..seen });
+        self.seen.update(|seen| Progress { end: bytes.is_empty(), ..seen });
         Ok(bytes)
     }
 
     fn consume(&mut self, length: usize) {
-        self.seen.update(|seen| Seen { bytes: seen.bytes + length as u64, ..seen });
+        self.seen.update(|seen| Progress { bytes: seen.bytes + length as u64, ..seen });
         self.inner.consume(length);
     }
 }
 
-impl<R: BufRead> Read for Watched<R> {
+impl<R: BufRead> Read for Tracked<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         crate::input::read_buffered(self, out)
     }
 }
 
-/// The library reports an end after each frame, and also when a frame is cut between two blocks.
+/// Reads LZ4 frames one after another. The library reports an end after each frame, and also when a frame is
+/// cut short between two blocks.
 struct Lz4Frames<R: BufRead> {
-    frames: lz4_flex::frame::FrameDecoder<Watched<R>>,
+    frames: lz4_flex::frame::FrameDecoder<Tracked<R>>,
     between: bool,
 }
 

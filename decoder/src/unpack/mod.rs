@@ -1,30 +1,28 @@
 //! From a stored file to the members that rules take: through compression, and into archives.
 
+mod allowance;
 mod archive;
 mod codec;
+mod content;
 
-use std::cell::Cell;
 use std::collections::HashSet;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufReader, Read};
 
-use blobsluice_config::{ArchiveKind, Compression, FileName, Format, Limits, Target, is_scratch};
+use blobsluice_config::{ArchiveKind, Compression, FileName, Format, Target, is_scratch};
 use blobsluice_model::file::member_path;
 use blobsluice_model::{Fault, Result};
 
-pub use self::codec::Watched;
-use crate::input::Input;
-use crate::read::{File, Halt};
-use crate::text::fault_of;
+use self::allowance::{Allowance, Metered};
+pub use self::allowance::{most_expanded, too_expanded};
+pub use self::codec::Tracked;
+pub use self::content::Content;
+use crate::file::File;
+use crate::halt::Halt;
 
-/// Enough to hold every magic number, of which tar's lies furthest in.
-const SNIFFED_BYTES: usize = 512;
 const MOST_CODECS: usize = 4;
-/// Below this, no ratio of expansion is refused.
-const FREE_EXPANSION: u64 = 1 << 30;
-
 /// A plain file, or one member of an archive.
 pub struct Member<'a> {
-    /// Empty for a plain file.
+    /// The member's path in its archive. Empty for a plain file.
     pub name: String,
     pub target: Target,
     pub format: Format,
@@ -33,43 +31,16 @@ pub struct Member<'a> {
     pub content: Content<'a>,
 }
 
-/// Unpacked bytes.
-pub struct Content<'a> {
-    /// Set if they are the stored file itself.
-    pub stored: Option<File<'a>>,
-    /// Their first few hundred.
-    pub start: Vec<u8>,
-    stream: Box<dyn BufRead + 'a>,
-}
-
-impl<'a> Content<'a> {
-    fn new(mut stream: Box<dyn BufRead + 'a>, stored: Option<File<'a>>) -> Result<Self> {
-        let mut start = Vec::with_capacity(SNIFFED_BYTES);
-        stream.by_ref().take(SNIFFED_BYTES as u64).read_to_end(&mut start).map_err(fault_of)?;
-        Ok(Self { stored, stream: Box::new(io::Cursor::new(start.clone()).chain(stream)), start })
-    }
-
-    pub fn stream(self) -> Box<dyn BufRead + 'a> {
-        self.stream
-    }
-
-    /// For formats that are read out of order. What had to be unpacked waits in a temporary file.
-    pub fn seekable(self) -> Result<Input> {
-        self.stored.map_or_else(|| Input::spooled(self.stream), |file| Ok(file.input.clone()))
-    }
-}
-
 pub type Visit<'v> = &'v mut dyn FnMut(Member<'_>) -> Result<(), Halt>;
 
 /// Visits each member that a rule takes, in the order of the file.
 pub fn walk(file: File<'_>, visit: Visit<'_>) -> Result<(), Halt> {
-    let allowance =
-        Allowance { most: most_expanded(&file.pipeline.limits, file.input.size()), used: Cell::new(0) };
+    let allowance = Allowance::new(&file.pipeline.limits, file.input.size());
     let route = file.pipeline.route(file.shard, &file.object.name);
     let target = route.ok_or_else(|| Fault::bug("no rule takes the file"))?.target;
     let content = Content::new(Box::new(file.input.stream()), Some(file))?;
     let mut walk = Walk { file, visit, allowance: &allowance, entries: 0, names: HashSet::new() };
-    walk.unpack(Place::default(), &file.pipeline.file_name(&file.object.name), target, content)
+    walk.unpack(Nesting::default(), &file.pipeline.file_name(&file.object.name), target, content)
 }
 
 struct Walk<'a> {
@@ -82,17 +53,17 @@ struct Walk<'a> {
 
 /// Where in the stored file some content lies.
 #[derive(Clone, Default)]
-struct Place {
+struct Nesting {
     member: String,
     packing: Vec<String>,
     depth: usize,
 }
 
 impl<'a> Walk<'a> {
-    /// `target` is `None` for an archive.
+    /// Visits `content`, or the members in it. `target` is `None` if no rule takes the content as a whole.
     fn unpack<'c>(
         &mut self,
-        mut place: Place,
+        mut nesting: Nesting,
         name: &FileName<'_>,
         target: Option<Target>,
         mut content: Content<'c>,
@@ -102,28 +73,22 @@ impl<'a> Walk<'a> {
     {
         let format = target.as_ref().map(|target| self.file.pipeline.rules()[target.rule].format);
         let opens = self.file.pipeline.compression == Compression::Auto && format != Some(Format::Blob);
-        for layer in (0..).take_while(|_| opens) {
-            let Some(codec) = codec::choose(name.codecs.get(layer).copied(), &content.start)? else { break };
-            if layer == MOST_CODECS {
-                let cause = format!("the file is compressed more than {MOST_CODECS} times over");
-                return Err(Fault::bad_file(cause, "compress it once").into());
-            }
-            place.packing.push(codec.to_string());
-            content = self.expanded(codec::decoder(codec, content.stream)?)?;
+        if opens {
+            content = self.decompressed(content, name, &mut nesting.packing)?;
         }
         let by_content = archive::sniff(&content.start).filter(|_| opens && format != Some(Format::Xlsx));
         match (by_content.or(name.archive.filter(|_| opens)), target.zip(format)) {
-            (Some(kind), None) => self.enter(place, kind, content),
+            (Some(kind), None) => self.enter(nesting, kind, content),
             (Some(kind), Some(_)) => {
                 let before = self.names.len();
-                self.enter(place, kind, content)?;
+                self.enter(nesting, kind, content)?;
                 let cause =
                     format!("this is a {kind} archive, or a workbook, and no rule takes any file in it");
                 let fault = Fault::bad_file(cause, "give the file its true extension, and check `format`");
                 if self.names.len() > before { Ok(()) } else { Err(fault.into()) }
             }
             (None, Some((target, format))) => {
-                let format = match target.instalment {
+                let format = match target.export_part() {
                     Some(_)
                         if content.start.starts_with(b"PAR1")
                             || name.extension.as_deref() == Some("parquet") =>
@@ -133,17 +98,46 @@ impl<'a> Walk<'a> {
                     Some(_) => Format::Csv,
                     None => format,
                 };
-                (self.visit)(Member { name: place.member, target, format, packing: place.packing, content })
+                (self.visit)(Member {
+                    name: nesting.member,
+                    target,
+                    format,
+                    packing: nesting.packing,
+                    content,
+                })
             }
             (None, None) => Ok(()),
         }
     }
 
-    fn enter(&mut self, mut place: Place, kind: ArchiveKind, content: Content<'_>) -> Result<(), Halt> {
+    /// Takes off each layer of compression, and adds its codec to `packing`.
+    fn decompressed<'c>(
+        &self,
+        mut content: Content<'c>,
+        name: &FileName<'_>,
+        packing: &mut Vec<String>,
+    ) -> Result<Content<'c>>
+    where
+        'a: 'c,
+    {
+        let mut layers = 0;
+        while let Some(codec) = codec::choose(name.codecs.get(layers).copied(), &content.start)? {
+            if layers == MOST_CODECS {
+                let cause = format!("the file is compressed more than {MOST_CODECS} times over");
+                return Err(Fault::bad_file(cause, "compress it once"));
+            }
+            packing.push(codec.to_string());
+            content = self.expanded(codec::decoder(codec, content.stream())?)?;
+            layers += 1;
+        }
+        Ok(content)
+    }
+
+    fn enter(&mut self, mut nesting: Nesting, kind: ArchiveKind, content: Content<'_>) -> Result<(), Halt> {
         let (file, limits) = (self.file, &self.file.pipeline.limits);
-        place.packing.push(kind.to_string());
-        place.depth += 1;
-        if place.depth > limits.archive_depth {
+        nesting.packing.push(kind.to_string());
+        nesting.depth += 1;
+        if nesting.depth > limits.archive_depth {
             let cause = format!("more than {} archives lie one within another", limits.archive_depth);
             return Err(Fault::bad_file(cause, "unpack them, or raise `limits.archive_depth`").into());
         }
@@ -155,7 +149,7 @@ impl<'a> Walk<'a> {
             }
             let path = path.trim_start_matches("./").replace('\0', "_");
             let member =
-                if place.member.is_empty() { path.clone() } else { member_path(&place.member, &path) };
+                if nesting.member.is_empty() { path.clone() } else { member_path(&nesting.member, &path) };
             let name = file.pipeline.file_name(&path);
             let target = file.pipeline.member_target(file.shard, &file.object.name, &member);
             let target = target.filter(|_| name.archive.is_none());
@@ -169,7 +163,12 @@ impl<'a> Walk<'a> {
                     );
                 }
                 let content = self.expanded(bytes)?;
-                self.unpack(Place { member: member.clone(), ..place.clone() }, &name, target.clone(), content)
+                self.unpack(
+                    Nesting { member: member.clone(), ..nesting.clone() },
+                    &name,
+                    target.clone(),
+                    content,
+                )
             });
             read.map_err(
                 |halt| if let Halt::Fault(fault) = halt { fault.in_member(&member).into() } else { halt },
@@ -183,33 +182,6 @@ impl<'a> Walk<'a> {
     {
         Content::new(Box::new(BufReader::with_capacity(64 << 10, Metered(bytes, self.allowance))), None)
     }
-}
-
-/// How many bytes one file may unpack to.
-struct Allowance {
-    most: u64,
-    used: Cell<u64>,
-}
-
-struct Metered<'a, R>(R, &'a Allowance);
-
-impl<R: Read> Read for Metered<'_, R> {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let (length, Allowance { most, used }) = (self.0.read(out)?, self.1);
-        used.set(used.get() + length as u64);
-        if used.get() > *most { Err(io::Error::other(too_expanded(*most))) } else { Ok(length) }
-    }
-}
-
-pub fn most_expanded(limits: &Limits, size: u64) -> u64 {
-    limits.expanded_size.as_u64().min(size.saturating_mul(limits.expansion_ratio).max(FREE_EXPANSION))
-}
-
-pub fn too_expanded(most: u64) -> Fault {
-    Fault::bad_file(
-        format!("the file unpacks to more than {}", bytesize::ByteSize(most)),
-        "if that is right, raise `limits.expanded_size` or `limits.expansion_ratio`",
-    )
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@ use std::io::{Cursor, Write};
 
 use zip::write::SimpleFileOptions;
 
-use crate::testing::Bench;
+use crate::testing::Fixture;
 
 fn compressed(suffix: &str, content: &[u8]) -> Vec<u8> {
     fn through<W: Write>(mut encoder: W, content: &[u8]) -> W {
@@ -43,7 +43,7 @@ fn tarred(members: &[(&str, &[u8])]) -> Vec<u8> {
 }
 
 fn shown(name: &str, content: impl AsRef<[u8]>) -> String {
-    Bench::rule("{}").show(name, content)
+    Fixture::rule("{}").show(name, content)
 }
 
 #[test]
@@ -72,7 +72,8 @@ fn what_cannot_be_unpacked_is_named() {
     let directory = memchr::memmem::find(&encrypted, b"PK\x01\x02").unwrap();
     encrypted[directory + 8] |= 1;
     assert!(shown("a.zip", encrypted).contains("member x.csv: the zip archive is encrypted"));
-    let unopened = Bench::new("compression: none\nrules: [{}]").failure("a.csv", compressed("gz", b"n\n1\n"));
+    let unopened =
+        Fixture::new("compression: none\nrules: [{}]").failure("a.csv", compressed("gz", b"n\n1\n"));
     assert!(unopened.to_string().contains("`encoding`"));
 }
 
@@ -106,7 +107,7 @@ fn members_find_their_own_rules() {
         ("z.jsonl", b"{\"m\":3}"),
         ("notes.md", b""),
     ];
-    let mut bench = Bench::rule("{}, {format: jsonl}");
+    let mut bench = Fixture::rule("{}, {format: jsonl}");
     let loaded = bench.load("a.tgz", compressed("gz", &tarred(&members))).unwrap();
     assert_eq!(loaded.rows.iter().map(|row| row.1[&0].as_str()).collect::<Vec<_>>(), ["1", "2", "3"]);
     assert_eq!(bench.tables.len(), 2);
@@ -126,7 +127,7 @@ fn a_cut_or_doubled_archive_fails() {
 #[test]
 fn each_limit_is_named() {
     let refusal = |limit: &str, name, content: &[u8]| {
-        Bench::new(&format!("limits: {{{limit}}}\nrules: [{{}}]")).failure(name, content).to_string()
+        Fixture::new(&format!("limits: {{{limit}}}\nrules: [{{}}]")).failure(name, content).to_string()
     };
     let two = zipped(&[("x.csv", b"a,b\n"), ("y.csv", b"")]);
     assert!(refusal("archive_members: 1", "a.zip", &two).contains("limits.archive_members"));

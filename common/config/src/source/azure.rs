@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::shared::{any_matches, source_keys};
-use crate::{Mistake, Pattern, Secret, Template};
+use crate::mistake::Mistake;
+use crate::rule::Pattern;
+use crate::template::{Secret, Template};
 
 source_keys! {
     pub struct AzureSource {

@@ -12,7 +12,8 @@ pub use self::azure::{AzureAuth, AzureSource, Containers, Include, Ssh};
 pub use self::s3::{S3Auth, S3Source};
 use self::shared::source_keys;
 pub use self::shared::{Filter, Moment, Transfer};
-use crate::{Mistake, Template};
+use crate::mistake::Mistake;
+use crate::template::Template;
 
 /// Where the files lie.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::shared::source_keys;
-use crate::{Mistake, Secret, Template};
+use crate::mistake::Mistake;
+use crate::template::{Secret, Template};
 
 source_keys! {
     pub struct S3Source {

@@ -6,7 +6,8 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Mistake, Pattern};
+use crate::mistake::Mistake;
+use crate::rule::Pattern;
 
 /// Declares a source with the shared keys after its own. Serde's `flatten` would let unknown keys through.
 macro_rules! source_keys {

@@ -1,13 +1,14 @@
-//! What the JSON Schema allows in one place, in a user's words.
+//! What the JSON Schema allows for one key, in a user's words.
 
 use std::sync::LazyLock;
 
 use serde_json::Value;
 
 use super::tree::Node;
-use crate::{Moment, Pattern};
+use crate::rule::Pattern;
+use crate::source::Moment;
 
-static SCHEMA: LazyLock<Value> = LazyLock::new(crate::json_schema);
+static SCHEMA: LazyLock<Value> = LazyLock::new(crate::pipeline_file::json_schema);
 
 pub struct Expected {
     /// The alternatives, with references followed.

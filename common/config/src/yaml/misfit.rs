@@ -7,9 +7,10 @@ use serde_json::Value;
 use serde_saphyr::Error;
 
 use super::expected::{Expected, Spelling, as_yaml, keys_of, listed, texts};
+use super::parser::{before_value, position};
 use super::tree::{Child, Node};
-use super::{before_value, position};
-use crate::{Mistake, Pattern};
+use crate::mistake::Mistake;
+use crate::rule::Pattern;
 
 pub fn explain(error: &Error, root: &Node, steps: &[String]) -> Mistake {
     let mut spot = Spot::root(root);
@@ -30,7 +31,7 @@ pub fn list_for_map(root: &Node) -> Option<Mistake> {
     Spot::root(root).list_for_map()
 }
 
-/// A value of the file, and what its place takes.
+/// A value of the file, and what its key takes.
 struct Spot<'a> {
     key: String,
     position: Option<(u64, u64)>,

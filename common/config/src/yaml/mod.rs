@@ -2,6 +2,7 @@
 
 mod expected;
 mod misfit;
+mod parser;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -9,10 +10,10 @@ mod tree;
 
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
-use serde_saphyr::Location;
 
+use self::parser::{before_value, options, position};
 use self::tree::Node;
-use crate::Mistake;
+use crate::mistake::Mistake;
 
 pub fn read<T: DeserializeOwned>(text: &str) -> Result<T, Mistake> {
     let (mut key, mut steps) = (String::new(), Vec::new());
@@ -46,32 +47,10 @@ pub fn refuse_lists_for_maps(text: &str) -> Result<(), Mistake> {
     Node::read(text).ok().and_then(|root| misfit::list_for_map(&root)).map_or(Ok(()), Err)
 }
 
-fn options() -> serde_saphyr::Options {
-    // The default budget would cap the number of rules. Only depth needs a cap, since each level takes stack.
-    let budget = serde_saphyr::budget! {
-        max_depth: 32,
-        max_events: usize::MAX,
-        max_nodes: usize::MAX,
-        max_aliases: usize::MAX,
-        max_merge_keys: usize::MAX,
-        enforce_alias_anchor_ratio: false,
-    };
-    serde_saphyr::options! { with_snippet: false, strict_booleans: true, budget: budget }
-}
-
 fn step(segment: &Segment) -> Option<String> {
     match segment {
         Segment::Seq { index } => Some(index.to_string()),
         Segment::Map { key } => Some(key.clone()),
         Segment::Enum { .. } | Segment::Unknown => None,
     }
-}
-
-fn position(location: Location) -> Option<(u64, u64)> {
-    (location.line() > 0).then(|| (location.line(), location.column()))
-}
-
-/// `{key:s3cret}`, with no space, is one long key.
-fn before_value(key: &str) -> &str {
-    key.split([':', '=']).next().unwrap_or_default()
 }

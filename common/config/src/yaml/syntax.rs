@@ -2,8 +2,8 @@
 
 use serde_saphyr::{Error, UserMessageFormatter};
 
-use super::{before_value, position};
-use crate::Mistake;
+use super::parser::{before_value, position};
+use crate::mistake::Mistake;
 
 const QUOTE_IT: &str = "put the value in single quotes";
 

@@ -56,10 +56,10 @@ fn sample_map(form: &'static Value) -> Value {
 }
 
 /// For each place under `expected`: its key, a value with a hole there, and what the place takes.
-fn places(expected: &Expected, key: &str) -> Vec<(String, Value, Expected)> {
+fn holes(expected: &Expected, key: &str) -> Vec<(String, Value, Expected)> {
     let around = |inner: Expected, key: String, wrap: &dyn Fn(Value) -> Value| {
         // A role can be assumed with a role, without end.
-        let deeper = if key.ends_with("using.using") { Vec::new() } else { places(&inner, &key) };
+        let deeper = if key.ends_with("using.using") { Vec::new() } else { holes(&inner, &key) };
         let all = deeper.into_iter().chain([(key, json!(HOLE), inner)]);
         all.map(|(key, value, expected)| (key, wrap(value), expected)).collect::<Vec<_>>()
     };
@@ -102,9 +102,9 @@ fn a_wrong_value_of_any_key_is_explained_with_its_key_and_line() {
         "5 hunter2",
         "'${hunter2}'",
     ];
-    let places = places(&Expected::pipeline(), "");
-    assert!(places.len() > 200, "{}", places.len());
-    for (key, file, expected) in places {
+    let holes = holes(&Expected::pipeline(), "");
+    assert!(holes.len() > 200, "{}", holes.len());
+    for (key, file, expected) in holes {
         let file = format!("{file:#}");
         let line = file.lines().position(|line| line.contains(HOLE)).unwrap() as u64 + 1;
         let mut refused = 0;

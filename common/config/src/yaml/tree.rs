@@ -24,7 +24,7 @@ pub struct Child {
 
 impl Node {
     pub fn read(text: &str) -> Result<Self, Error> {
-        let mut options = super::options();
+        let mut options = super::parser::options();
         // `.inf` is a wrong value for its key, and no flaw in the YAML.
         options.non_finite_float_policy = NonFiniteFloatPolicy::PassThrough;
         serde_saphyr::from_str_with_options(text, options)
@@ -48,7 +48,7 @@ impl Node {
         }
     }
 
-    /// The place of the child called `name`, such as `rules[0]`. `own` is this node's place.
+    /// The path of the child called `name`, such as `rules[0]`. `own` is this node's path.
     pub fn key_of(&self, own: &str, name: &str) -> String {
         match self {
             Self::List(_) => format!("{own}[{name}]"),
@@ -57,7 +57,7 @@ impl Node {
         }
     }
 
-    /// Where `wanted` stands, or else its nearest parent. `own` is this node's place.
+    /// Where the path `wanted` stands in the file, or else its nearest parent. `own` is this node's path.
     pub fn find(&self, own: &str, wanted: &str) -> Option<Location> {
         self.children().iter().rev().find_map(|child| {
             let key = self.key_of(own, &child.name);

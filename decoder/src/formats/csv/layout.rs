@@ -2,7 +2,7 @@
 
 use blobsluice_config::{Format, Rule};
 
-use super::split::{Dialect, Splitter};
+use super::split::{CsvDialect, Splitter};
 use crate::formats::header::{SAMPLE_ROWS, Shape, margin, starts_plainly, titles};
 use crate::typing::looks_typed;
 
@@ -30,9 +30,9 @@ pub fn announced(line: &str) -> Option<String> {
 }
 
 /// `known` is the delimiter that the rule or the file names. With `whole`, the sample is all of the file.
-pub fn find(sample: &str, whole: bool, rule: &Rule, quoting: &Dialect, known: Option<&str>) -> Layout {
+pub fn find(sample: &str, whole: bool, rule: &Rule, quoting: &CsvDialect, known: Option<&str>) -> Layout {
     let attempt = |delimiter: &str| {
-        let dialect = Dialect { delimiter: delimiter.to_owned(), ..quoting.clone() };
+        let dialect = CsvDialect { delimiter: delimiter.to_owned(), ..quoting.clone() };
         Attempt::new(shapes(sample, whole, dialect), delimiter, rule)
     };
     if let Some(delimiter) = known {
@@ -71,7 +71,7 @@ pub fn find(sample: &str, whole: bool, rule: &Rule, quoting: &Dialect, known: Op
 }
 
 /// Between the format's own delimiter and another that splits the header and every row alike. Commas turn up inside
-/// cells far more often than the other marks do.
+/// cells far more often than the other delimiters do.
 fn choose(sample: &str, usual: Attempt, delimiter: &'static str, rival: Attempt) -> Layout {
     let mut lines = sample.lines().filter(|line| !line.trim().is_empty()).take(SAMPLE_ROWS);
     let header = lines.next().unwrap_or_default();
@@ -94,7 +94,7 @@ fn choose(sample: &str, usual: Attempt, delimiter: &'static str, rival: Attempt)
 /// How the first rows look under one delimiter.
 struct Attempt {
     layout: Layout,
-    /// The header's.
+    /// How many cells the header has.
     width: usize,
     has_typed_rows: bool,
     /// Beneath the header: all rows, those in several cells, and those of another width than the header.
@@ -120,7 +120,7 @@ impl Attempt {
     }
 }
 
-fn shapes(mut sample: &str, whole: bool, dialect: Dialect) -> Vec<Shape> {
+fn shapes(mut sample: &str, whole: bool, dialect: CsvDialect) -> Vec<Shape> {
     let mut splitter = Splitter::new(dialect, Default::default());
     let (mut shapes, mut after_gap) = (Vec::new(), false);
     while shapes.len() < SAMPLE_ROWS

@@ -1,7 +1,7 @@
 //! CSV and TSV, in any dialect.
 
 mod layout;
-mod marks;
+mod masks;
 mod one_column;
 mod records;
 mod run;
@@ -18,11 +18,13 @@ pub use self::records::Records;
 use self::records::{Record, unclosed_quote};
 use self::run::Run;
 use self::split::Flaw;
-pub use self::split::{Dialect, Splitter};
-use super::Reader;
+pub use self::split::{CsvDialect, Splitter};
 use super::grid::Grid;
 use super::nulls::Nulls;
-use crate::read::{Halt, NUL, Sink};
+use super::reader::Reader;
+use crate::halt::Halt;
+use crate::rejects::NUL;
+use crate::sink::Sink;
 use crate::unpack::Content;
 
 /// The text in which the header and the first rows are looked for. A longer first row doubles it.
@@ -61,7 +63,7 @@ impl Reader for Delimited {
             if bottom.len() as u64 > rule.skip_bottom
                 && let Some((record, raw)) = bottom.pop_front()
             {
-                // It was split once, so it splits again.
+                // The record was split before, so splitting it again cannot fail.
                 let _ = rows.splitter.split(&raw, true);
                 rows.take(Record { raw: &raw, ..record }, sink)?;
             }
@@ -76,8 +78,8 @@ fn start<'r>(
     sink: &mut Sink,
 ) -> Result<(Splitter<'r>, Layout), Halt> {
     let symbol = |symbol: Option<&Symbol>| symbol.map(Symbol::as_str).unwrap_or_default().to_owned();
-    let by_lines = Dialect { line_end: symbol(rule.line_separator.as_ref()), ..Dialect::default() };
-    let quoting = Dialect {
+    let by_lines = CsvDialect { line_end: symbol(rule.line_separator.as_ref()), ..CsvDialect::default() };
+    let quoting = CsvDialect {
         quote: symbol(Some(&rule.quote).filter(|_| !rule.never_quoted)),
         escape: symbol(rule.escape.as_ref().filter(|escape| **escape != rule.quote)),
         ..by_lines.clone()
@@ -114,7 +116,7 @@ fn start<'r>(
         delimiter => format!("{delimiter:?}"),
     });
     sink.split_by_commas = layout.delimiter == ",";
-    let dialect = Dialect { delimiter: layout.delimiter.clone(), ..quoting };
+    let dialect = CsvDialect { delimiter: layout.delimiter.clone(), ..quoting };
     Ok((Splitter::new(dialect, Nulls::of(rule)), layout))
 }
 
@@ -188,7 +190,7 @@ fn flaw(record: Record<'_>, sink: &Sink) -> Option<String> {
 struct Rows<'r> {
     grid: Grid,
     splitter: Splitter<'r>,
-    /// Until it has given its warning.
+    /// Watches a file of one column for delimiters, until it has given its warning.
     one_column: Option<OneColumn<'r>>,
 }
 

@@ -3,16 +3,17 @@
 use blobsluice_config::Rule;
 
 use super::layout::CANDIDATES;
-use crate::typing::{excerpt, looks_like_number};
+use crate::excerpt::excerpt;
+use crate::typing::looks_like_number;
 
 /// Hive's delimiter.
 const START_OF_HEADING: &str = "\u{1}";
-/// These are as often text, so they count only if the first row has them too.
+/// Characters that are as often text as delimiters, and so count only if the first row has them too.
 const RARE: [&str; 3] = ["^", "~", ":"];
 
 pub struct OneColumn<'a> {
     rule: &'a Rule,
-    /// Those that count anywhere in a row, since the first row holds them too.
+    /// The possible delimiters that the first row holds. They count anywhere in a later row.
     in_first_row: Vec<&'static str>,
 }
 

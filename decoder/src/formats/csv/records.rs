@@ -4,7 +4,9 @@ use blobsluice_model::{Fault, Result};
 
 use super::run::Run;
 use super::split::{Split, Splitter, Unfinished};
-use crate::read::{Halt, RAW_BYTES, Sink};
+use crate::halt::Halt;
+use crate::rejects::RAW_BYTES;
+use crate::sink::Sink;
 use crate::text::{Text, Window};
 
 pub struct Records<'a> {
@@ -17,7 +19,7 @@ pub struct Records<'a> {
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
     pub line: u64,
-    /// Without its line end. Only the start of an oversize record.
+    /// The record's text without its line end. Of an oversize record, it is only the start.
     pub raw: &'a str,
     pub split: Split,
     pub oversize: bool,

@@ -1,20 +1,20 @@
 //! Splits many regular rows at once, so that their cells can be typed a column at a time.
 //!
-//! A regular row is one line with a cell for each field, some of them filled, and its quotes in their places. A
+//! A regular row is one line with a cell for each field, some of them filled, and quotes only around cells. A
 //! run ends before any other row, and `Splitter` takes that one. Tests hold the two to the same results.
 
 use fearless_simd::{Level, Simd, dispatch};
 
-use super::Dialect;
-use super::marks::{BLOCK, marks};
+use super::masks::{BLOCK, masks};
+use super::split::CsvDialect;
 use crate::formats::nulls::Nulls;
 use crate::typing::{Converter, Value};
 
-/// A run's text and its cells' places stay in the processor's nearest cache.
+/// Small enough for a run's text and its cells' offsets to stay in the processor's nearest cache.
 const RUN_BYTES: usize = 16 << 10;
 
 pub struct Run<'r> {
-    /// NUL if not in use.
+    /// The delimiter and the quote are each NUL if the dialect has none.
     delimiter: u8,
     quote: u8,
     nulls: Nulls<'r>,
@@ -27,7 +27,7 @@ pub struct Run<'r> {
 
 impl<'r> Run<'r> {
     /// `None` for a dialect with escapes, line ends of its own, or symbols of several bytes.
-    pub fn new(dialect: &Dialect, nulls: Nulls<'r>) -> Option<Self> {
+    pub fn new(dialect: &CsvDialect, nulls: Nulls<'r>) -> Option<Self> {
         let byte = |symbol: &str| match symbol.as_bytes() {
             [] => Some(0),
             [b'\r' | b'\n'] => None,
@@ -65,11 +65,11 @@ impl<'r> Run<'r> {
     #[inline(always)]
     fn scan<S: Simd>(&mut self, simd: S, text: &[u8]) -> usize {
         let (mut rows, mut cells) = (0, 0);
-        // Of the byte before a block.
+        // What the last byte of the previous block was.
         let (mut was_inside, mut was_closing, mut was_cr, mut was_end) = (0, 0, 0, 1);
         for block in (0..text.len()).step_by(BLOCK) {
             let [delimiters, quotes, lf, cr, nul] =
-                marks(simd, &text[block..], [self.delimiter, self.quote, b'\n', b'\r', 0]);
+                masks(simd, &text[block..], [self.delimiter, self.quote, b'\n', b'\r', 0]);
             // From each opening quote up to its closing one. A doubled quote closes and opens again.
             let inside = [1, 2, 4, 8, 16, 32].into_iter().fold(quotes, |bits, shift| bits ^ bits << shift)
                 ^ was_inside;
@@ -146,7 +146,7 @@ impl<'r> Run<'r> {
     }
 }
 
-/// `first` is the place of the first quote.
+/// The cell with each doubled quote made single. `first` is the offset of its first quote.
 fn undoubled<'a>(mut cell: &str, first: usize, out: &'a mut String) -> &'a str {
     let (quote, mut next) = (cell.as_bytes()[first], Some(first));
     out.clear();

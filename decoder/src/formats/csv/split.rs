@@ -4,7 +4,7 @@ use blobsluice_config::Symbol;
 use blobsluice_model::table::MAX_COLUMNS;
 use fearless_simd::{Level, Simd, dispatch};
 
-use super::marks::{BLOCK, marks};
+use super::masks::{BLOCK, masks};
 use crate::formats::nulls::Nulls;
 use crate::typing::Value;
 
@@ -13,7 +13,7 @@ const LOOKAHEAD: usize = 2 * Symbol::LONGEST;
 
 /// An empty symbol is not in use. With no `line_end`, LF, CRLF and CR all end a line.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Dialect {
+pub struct CsvDialect {
     pub delimiter: String,
     pub quote: String,
     pub escape: String,
@@ -32,17 +32,17 @@ pub enum Flaw {
 struct Span {
     start: u32,
     end: u32,
-    /// The place is in the splitter's unescaped text, not in the record.
+    /// The offsets are into the splitter's unescaped text, not into the record.
     unescaped: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Split {
-    /// Without the line end.
+    /// The record's length, without its line end.
     pub length: usize,
     /// Where the next record starts.
     pub next: usize,
-    /// The line ends inside the record.
+    /// How many line ends the record has inside it.
     pub lines: u64,
     pub flaw: Option<Flaw>,
 }
@@ -56,9 +56,9 @@ pub struct Unfinished {
 }
 
 pub struct Splitter<'r> {
-    pub dialect: Dialect,
+    pub dialect: CsvDialect,
     /// The bytes at which something may happen. Unused ones are NUL.
-    marks: [u8; 6],
+    special: [u8; 6],
     /// The delimiter, if it is one byte that starts no other symbol.
     lone_delimiter: Option<u8>,
     nulls: Nulls<'r>,
@@ -78,15 +78,15 @@ struct Cell {
 
 impl<'r> Splitter<'r> {
     /// A cell that is one of `nulls` keeps its escape characters.
-    pub fn new(dialect: Dialect, nulls: Nulls<'r>) -> Self {
+    pub fn new(dialect: CsvDialect, nulls: Nulls<'r>) -> Self {
         let first = |symbol: &str| symbol.bytes().next().unwrap_or(0);
         let ends = if dialect.line_end.is_empty() { *b"\n\r" } else { [first(&dialect.line_end), 0] };
-        let marks =
+        let special =
             [first(&dialect.delimiter), first(&dialect.quote), first(&dialect.escape), ends[0], ends[1], 0];
         let lone_delimiter =
-            (dialect.delimiter.len() == 1 && !marks[1..].contains(&marks[0])).then_some(marks[0]);
+            (dialect.delimiter.len() == 1 && !special[1..].contains(&special[0])).then_some(special[0]);
         let (spans, unescaped) = Default::default();
-        Self { dialect, marks, lone_delimiter, nulls, spans, unescaped }
+        Self { dialect, special, lone_delimiter, nulls, spans, unescaped }
     }
 
     /// The cells of the record last split, which `record` must start with. Past a table's most columns, one
@@ -101,7 +101,7 @@ impl<'r> Splitter<'r> {
         })
     }
 
-    /// The cells, with NULL in its place. An escaped spelling of it is text.
+    /// The cells as values. A text that means NULL becomes NULL, unless it is escaped.
     #[inline]
     pub fn values<'a>(&'a self, record: &'a str) -> impl ExactSizeIterator<Item = Value<'a>> + Clone {
         let cells = self.cells(record).zip(&self.spans);
@@ -123,12 +123,12 @@ impl<'r> Splitter<'r> {
         let (mut cell, mut lines, mut flaw) = (Cell::default(), 0, None);
         let mut resume = 0;
         for block in (0..limit).step_by(BLOCK) {
-            let mut marks =
-                marks(simd, &bytes[block..limit], self.marks).into_iter().fold(0, |all, found| all | found);
-            marks &= u64::MAX >> BLOCK.saturating_sub(limit - block);
-            while marks != 0 {
-                let at = block + marks.trailing_zeros() as usize;
-                marks &= marks - 1;
+            let mut mask =
+                masks(simd, &bytes[block..limit], self.special).into_iter().fold(0, |all, found| all | found);
+            mask &= u64::MAX >> BLOCK.saturating_sub(limit - block);
+            while mask != 0 {
+                let at = block + mask.trailing_zeros() as usize;
+                mask &= mask - 1;
                 if at < resume {
                     continue;
                 }
@@ -138,7 +138,7 @@ impl<'r> Splitter<'r> {
                     continue;
                 }
                 let (rest, inside) = (&bytes[at..], cell.quoted && cell.closed_at.is_none());
-                let Dialect { delimiter, quote, escape, .. } = &self.dialect;
+                let CsvDialect { delimiter, quote, escape, .. } = &self.dialect;
                 if let Some(length) = self.line_end(rest) {
                     if !inside {
                         self.close(text, cell, at, &mut flaw);
@@ -199,7 +199,7 @@ impl<'r> Splitter<'r> {
     /// The length of the symbol that an escape before `rest` makes literal. Before other text, as in `C:\temp`,
     /// the escape is text itself.
     fn escapable(&self, rest: &[u8]) -> Option<usize> {
-        let Dialect { delimiter, quote, escape, .. } = &self.dialect;
+        let CsvDialect { delimiter, quote, escape, .. } = &self.dialect;
         let symbol = [quote, escape, delimiter].into_iter().find(|symbol| starts(rest, symbol));
         self.line_end(rest).or(symbol.map(String::len))
     }
@@ -223,7 +223,7 @@ impl<'r> Splitter<'r> {
 
     fn unescape(&mut self, text: &str, quoted: bool) -> (usize, usize) {
         let start = self.unescaped.len();
-        let Dialect { quote, escape, .. } = &self.dialect;
+        let CsvDialect { quote, escape, .. } = &self.dialect;
         let (mut kept, mut at) = (0, 0);
         while at < text.len() {
             let rest = &text.as_bytes()[at..];

@@ -3,7 +3,7 @@ use std::io::{BufReader, Cursor};
 use proptest::prelude::*;
 
 use super::*;
-use crate::testing::{Bench, check, seeded};
+use crate::testing::{Fixture, check, seeded};
 use crate::text::Text;
 
 #[test]
@@ -82,13 +82,13 @@ fn bad_rows_are_set_aside_and_broken_files_fail() {
             ),
         ],
     );
-    let fault = Bench::rule("{}").failure("a.csv", b"a\r1\r\"x\ry\xfc\"\r");
+    let fault = Fixture::rule("{}").failure("a.csv", b"a\r1\r\"x\ry\xfc\"\r");
     assert_eq!((fault.line, fault.remedy.unwrap().contains("`encoding`")), (Some(4), true));
 }
 
 #[test]
 fn a_column_that_has_a_type_does_not_guess() {
-    let mut bench = Bench::rule("{}");
+    let mut bench = Fixture::rule("{}");
     bench.load("a.csv", "day;n\n27/06/2026;1,5\n").unwrap();
     assert!(bench.failure("b.csv", "day\n05/06/2026\n").to_string().contains("date_order"));
     assert!(bench.failure("b.csv", "n;x\n1,500;\n").to_string().contains("decimal_separator"));
@@ -112,14 +112,14 @@ fn what_could_be_misread_gets_a_warning_that_names_the_key() {
         ("{}", "price;weight\n1.50;1.500\n", ""),
         ("{decimal_separator: ','}", "price\n1,5\n2,5\n", ""),
     ] {
-        let warnings = Bench::rule(rule).load("a.csv", content).unwrap().warnings;
+        let warnings = Fixture::rule(rule).load("a.csv", content).unwrap().warnings;
         assert!(warnings.contains(words) && warnings.is_empty() == words.is_empty(), "{content}: {warnings}");
     }
 }
 
 #[test]
 fn a_number_that_a_float_would_round_makes_the_column_decimal() {
-    let mut bench = Bench::rule("{}");
+    let mut bench = Fixture::rule("{}");
     bench.load("a.csv", "n\n1\n").unwrap();
     bench.tables[0].columns[0].kind = blobsluice_model::types::ColumnType::Float;
     let held = bench.show("a.csv", "n\n0.1000000000000000000\n9007199254740992\n");
@@ -130,7 +130,7 @@ fn a_number_that_a_float_would_round_makes_the_column_decimal() {
 #[test]
 fn an_oversize_record_is_passed_in_bounded_memory() {
     let long = "x,\"\"\n".repeat(100_000);
-    let mut bench = Bench::new("limits: {record_size: 1 KiB}\nrules: [{}]");
+    let mut bench = Fixture::new("limits: {record_size: 1 KiB}\nrules: [{}]");
     let loaded =
         bench.load("a.csv", format!("a,b\n1,\"{long}\"\n2,y\n{}\n3,z", "w".repeat(300_000))).unwrap();
     assert_eq!(loaded.rows.iter().map(|row| row.0).collect::<Vec<_>>(), [100_003, 100_005]);
@@ -138,7 +138,7 @@ fn an_oversize_record_is_passed_in_bounded_memory() {
     assert!(loaded.rejects[0].1.contains("record_size") && loaded.rejects[0].2.starts_with("1,\"x,"));
 }
 
-fn dialects() -> impl Strategy<Value = Dialect> {
+fn dialects() -> impl Strategy<Value = CsvDialect> {
     let choice = |options: &'static [&'static str]| prop::sample::select(options).prop_map(str::to_owned);
     (
         choice(&[",", "\t", "§", "||"]),
@@ -146,11 +146,16 @@ fn dialects() -> impl Strategy<Value = Dialect> {
         choice(&["", "\\"]),
         choice(&["", "~", "\r\n"]),
     )
-        .prop_map(|(delimiter, quote, escape, line_end)| Dialect { delimiter, quote, escape, line_end })
+        .prop_map(|(delimiter, quote, escape, line_end)| CsvDialect {
+            delimiter,
+            quote,
+            escape,
+            line_end,
+        })
 }
 
-fn written(cell: &str, dialect: &Dialect) -> String {
-    let Dialect { quote, escape, .. } = dialect;
+fn written(cell: &str, dialect: &CsvDialect) -> String {
+    let CsvDialect { quote, escape, .. } = dialect;
     if cell.chars().all(char::is_alphanumeric) && !cell.is_empty() {
         return cell.to_owned();
     }
@@ -164,7 +169,7 @@ fn written(cell: &str, dialect: &Dialect) -> String {
 /// Each record's line, cells and flaw, with the bytes arriving `chunk` at a time.
 fn split_all(
     content: &str,
-    dialect: &Dialect,
+    dialect: &CsvDialect,
     chunk: usize,
     longest: usize,
 ) -> Vec<(u64, Vec<String>, Option<Flaw>)> {
@@ -211,7 +216,7 @@ proptest! {
         rule in prop::sample::select(&["", "null_value: N", "never_quoted: true", "header: false", "delimiter: '|'", "columns: {n: integer, t: time}"][..]),
     ) {
         let content = rows.iter().fold("n,s,t\n".to_owned(), |text, (n, s, t)| format!("{text}{n},{s}{t}"));
-        drop(Bench::rule(&format!("{{{rule}}}")).load("a.csv", content));
+        drop(Fixture::rule(&format!("{{{rule}}}")).load("a.csv", content));
     }
 
     #[test]
@@ -236,7 +241,7 @@ proptest! {
         ), 0..3), 1..5).prop_flat_map(|files| (Just(files.clone()), Just(files).prop_shuffle())),
     ) {
         let types = |files: &[Vec<&str>]| {
-            let mut bench = Bench::rule("{}");
+            let mut bench = Fixture::rule("{}");
             for values in files {
                 bench.load("a.csv", values.iter().fold("k,v\n".to_owned(), |text, value| text + "k," + value + "\n")).unwrap();
             }

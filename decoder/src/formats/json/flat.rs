@@ -11,7 +11,7 @@ use crate::typing::Value;
 pub struct Flat {
     /// By field: the key as JSON spells it, in its quotes.
     keys: Vec<String>,
-    /// Each with its field, and its place in the record or in `unescaped`.
+    /// Each value's field, its kind, and its start and end in the record or in `unescaped`.
     cells: Vec<(usize, Kind, usize, usize)>,
     unescaped: String,
 }
@@ -67,7 +67,7 @@ impl Flat {
         }))
     }
 
-    /// Gives the place after it.
+    /// Reads the value at `start`, and gives the offset after it.
     #[inline]
     fn value(&mut self, text: &str, field: usize, start: usize) -> Option<usize> {
         let bytes = text.as_bytes();
@@ -102,11 +102,11 @@ impl Flat {
     }
 }
 
-/// The place after `mark` and the white space around it.
+/// The offset after `symbol` and the white space around it.
 #[inline(always)]
-fn past(bytes: &[u8], mut at: usize, mark: u8) -> Option<usize> {
+fn past(bytes: &[u8], mut at: usize, symbol: u8) -> Option<usize> {
     let is_space = |at: usize| matches!(bytes.get(at), Some(b' ' | b'\t' | b'\r' | b'\n'));
-    while *bytes.get(at)? != mark {
+    while *bytes.get(at)? != symbol {
         at = is_space(at).then_some(at + 1)?;
     }
     at += 1;

@@ -5,7 +5,8 @@ use std::fmt::Display;
 use blobsluice_config::Format;
 use blobsluice_model::{Fault, Result};
 
-use crate::read::{RAW_BYTES, read_as};
+use crate::rejects::RAW_BYTES;
+use crate::sink::read_as;
 use crate::text::Window;
 
 pub struct Framer<'a> {
@@ -16,7 +17,7 @@ pub struct Framer<'a> {
 }
 
 pub struct Framed<'a> {
-    /// Only the start of an oversize value.
+    /// The value's text. Of an oversize value, it is only the start.
     pub text: &'a str,
     pub line: u64,
     pub oversize: bool,
@@ -72,7 +73,7 @@ impl<'a> Framer<'a> {
         self.expect(b':').map(|()| key)
     }
 
-    /// Only the value's brackets and quotes are checked.
+    /// Moves past the next value, and gives it. Only its brackets and quotes are checked.
     pub fn value(&mut self) -> Result<Framed<'_>> {
         if matches!(self.peek()?, None | Some(b',' | b':' | b']' | b'}')) {
             return Err(self.unexpected("a value")?);

@@ -14,14 +14,16 @@ use serde_json::value::RawValue;
 
 use self::flat::Flat;
 use self::frame::Framer;
-use super::Reader;
-use super::csv::{Dialect, Records, Splitter};
-use super::json_text::check_valid_json;
+use super::csv::{CsvDialect, Records, Splitter};
+use super::named_fields::NamedFields;
 use super::nulls::Nulls;
-use super::row::{Keys, Row};
-use crate::read::{Halt, NUL, Sink, read_as};
+use super::reader::Reader;
+use super::row::Row;
+use crate::halt::Halt;
+use crate::rejects::NUL;
+use crate::sink::{Sink, read_as};
 use crate::text::Window;
-use crate::typing::Value;
+use crate::typing::{Value, check_valid_json};
 use crate::unpack::Content;
 
 pub struct JsonLines;
@@ -30,14 +32,14 @@ impl Reader for JsonLines {
     fn read(&self, content: Content<'_>, sink: &mut Sink) -> Result<(), Halt> {
         let mut lines = Records::new(sink.text(content, sink.rule().encoding()), sink.record_limit());
         let (mut splitter, mut objects) =
-            (Splitter::new(Dialect::default(), Nulls::default()), Objects::default());
+            (Splitter::new(CsvDialect::default(), Nulls::default()), Objects::default());
         lines.window.peek(1);
         sink.found("encoding", || lines.window.encoding().to_owned());
         while let Some(line) =
             lines.next(&mut splitter, |line, _| line.oversize || !line.raw.trim().is_empty())?
         {
             if let Err(error) = objects.take(line.raw, line.oversize, line.line, sink)? {
-                let cause = not_finite(line.raw, &error).unwrap_or_else(|| without_place(&error));
+                let cause = not_finite(line.raw, &error).unwrap_or_else(|| without_position(&error));
                 sink.reject(line.line, &format!("the line is not JSON: {cause}"), line.raw)?;
             }
         }
@@ -65,7 +67,7 @@ impl Reader for Json {
             let line = document.framer.line();
             if !document.descend(&steps, sink)? {
                 let cause = format!("the document has no array or object at `{pointer}`");
-                return Err(Fault::bad_file(cause, "set `records` to the place of its records")
+                return Err(Fault::bad_file(cause, "set `records` to the JSON pointer of its records")
                     .at_line(line)
                     .into());
             }
@@ -117,7 +119,7 @@ impl Document<'_> {
                 Some(cause) => {
                     frame::malformed(cause).with_remedy("have it written as `null`, or as a string")
                 }
-                None => frame::malformed(without_place(&error)),
+                None => frame::malformed(without_position(&error)),
             };
             fault.at_line(value.line + error.line().saturating_sub(1) as u64).into()
         })
@@ -126,13 +128,13 @@ impl Document<'_> {
 
 #[derive(Default)]
 struct Objects {
-    keys: Keys,
+    keys: NamedFields,
     row: Row,
     flat: Flat,
 }
 
 impl Objects {
-    /// The inner error is for text that is not JSON.
+    /// Gives the sink one record. The inner error is for text that is not JSON.
     fn take(
         &mut self,
         text: &str,
@@ -161,7 +163,7 @@ impl Objects {
                 }
                 b'"' => match serde_json::from_str::<String>(json) {
                     Ok(unescaped) => self.row.push(field, Value::String(&unescaped)),
-                    Err(error) => self.row.spoil(without_place(&error)),
+                    Err(error) => self.row.reject(without_position(&error)),
                 },
                 b'{' | b'[' => self.row.push(field, Value::Json(json)),
                 b'n' => self.row.push(field, Value::Null),
@@ -203,7 +205,7 @@ fn not_finite(text: &str, error: &serde_json::Error) -> Option<String> {
     Some(format!("JSON has no `{word}`"))
 }
 
-fn without_place(error: &serde_json::Error) -> String {
+fn without_position(error: &serde_json::Error) -> String {
     let text = error.to_string();
     text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause).to_owned()
 }

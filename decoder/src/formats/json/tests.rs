@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::testing::{Bench, check, seeded};
+use crate::testing::{Fixture, check, seeded};
 
 #[test]
 fn a_document_gives_its_records() {
@@ -59,7 +59,7 @@ fn a_bad_line_is_a_bad_row() {
 
 #[test]
 fn limits_make_bad_rows() {
-    let mut bench = Bench::new("limits: {record_size: 1 KiB, nesting: 3}\nrules: [{format: json}]");
+    let mut bench = Fixture::new("limits: {record_size: 1 KiB, nesting: 3}\nrules: [{format: json}]");
     let (long, deep) = ("\\\"]".repeat(100_000), "[".repeat(200) + &"]".repeat(200));
     let loaded =
         bench.load("a.json", format!(r#"[{{"a":"{long}"}},{{"a":{deep}}},{{"a":[[[1]]]}}]"#)).unwrap();
@@ -90,7 +90,7 @@ proptest! {
     ) {
         let records: Vec<_> = values.iter().map(|value| json!({"v": [value]})).collect();
         let document = format!("{}{:#}", " ".repeat(padding), json!({"before": skipped, "data": records}));
-        let loaded = Bench::rule("{format: json, records: /data}").load("a.json", document).unwrap();
+        let loaded = Fixture::rule("{format: json, records: /data}").load("a.json", document).unwrap();
         let found: Vec<_> = loaded.rows.iter().map(|row| serde_json::from_str::<Value>(&row.1[&0]).unwrap()[0].take()).collect();
         prop_assert_eq!(found, values);
     }
@@ -111,14 +111,14 @@ proptest! {
         // A repeated key turns the tuned path off for the rest of a file.
         for entries in &lines {
             let content = format!("{{\"a\":null,\"b\":null,\"c\":null}}\n{}", line(entries).repeat(2));
-            drop(Bench::rule("{format: jsonl}").load("a.jsonl", content));
+            drop(Fixture::rule("{format: jsonl}").load("a.jsonl", content));
         }
     }
 
     #[test]
     fn what_is_not_json_never_loads_silently(text in r#"[\[\]{}:,"a1 \\]{0,12}"#) {
         let is_json = serde_json::Deserializer::from_str(&text).into_iter::<Value>().all(|value| value.is_ok());
-        let fails = Bench::rule("{format: json}").load("a.json", &text).is_err();
+        let fails = Fixture::rule("{format: json}").load("a.json", &text).is_err();
         prop_assert!(is_json || fails);
     }
 }

@@ -14,6 +14,7 @@ use blobsluice_model::types::ColumnType::{
 use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::schema::types::ColumnDescPtr;
 
+use super::file::damaged;
 use crate::formats::row::{Row, duration, scaled, write_array, write_object};
 use crate::typing::Value;
 
@@ -25,7 +26,7 @@ type Number = fn(&dyn Array, usize) -> i64;
 pub enum Column {
     Null,
     Fixed(ColumnType, Number),
-    /// With the nanoseconds that each count stands for.
+    /// A date or a time, with the nanoseconds that each count stands for.
     Moment(ColumnType, Number, i64),
     Duration(i64),
     Decimal(fn(&dyn Array, usize) -> String, i64),
@@ -87,7 +88,7 @@ impl Column {
                 (Self::Struct(columns), DataType::Struct(parts.into()))
             }
             kind => {
-                let leaf = leaves.next().ok_or_else(|| super::damaged("its schema lacks a column"))?;
+                let leaf = leaves.next().ok_or_else(|| damaged("its schema lacks a column"))?;
                 let kind = match leaf.physical_type() {
                     Physical::INT96 => DataType::Timestamp(TimeUnit::Microsecond, None),
                     _ => kind.clone(),
@@ -200,7 +201,7 @@ impl Column {
             Self::Json => {
                 let json = array.as_string::<i32>().value(at);
                 let refusal = serde_json::from_str::<serde::de::IgnoredAny>(json).err();
-                refusal.iter().for_each(|error| row.spoil(format!("a JSON value is malformed: {error}")));
+                refusal.iter().for_each(|error| row.reject(format!("a JSON value is malformed: {error}")));
                 return Some(if refusal.is_none() { Value::Json(json) } else { Value::Text(json) });
             }
             Self::Decimal(digits, scale) => scaled(&digits(array, at), *scale),
@@ -210,7 +211,7 @@ impl Column {
                 duration(0, 0, i128::from(whole::<arrow::Int64Type>(array, at)) * i128::from(*nanos))
             }
             Self::Interval => {
-                let part = |place: usize| u32::from_le_bytes(bytes().as_chunks().0[place]);
+                let part = |index: usize| u32::from_le_bytes(bytes().as_chunks().0[index]);
                 duration(part(0).into(), part(1).into(), i128::from(part(2)) * 1_000_000)
             }
             Self::List(_) | Self::Struct(_) | Self::Map(_) => return None,

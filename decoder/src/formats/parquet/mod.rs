@@ -1,9 +1,9 @@
 //! Parquet, read by ranges and a few rows at a time.
 
 mod column;
+mod file;
 mod run;
 
-use std::fmt::Display;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -11,21 +11,21 @@ use arrow_array::types::{TimestampMicrosecondType, TimestampNanosecondType};
 use arrow_schema::Schema;
 use blobsluice_config::Format;
 use blobsluice_model::Fault;
-use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
 use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
-use parquet::file::reader::{ChunkReader, Length};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use self::column::Column;
+use self::file::{Ranged, damaged};
+use super::reader::{Reader, not_in_format};
 use super::row::Row;
-use super::{Reader, not_in_format, spark};
-use crate::input::{Cursor, Input};
-use crate::read::{Halt, Sink};
+use super::spark;
+use crate::halt::Halt;
+use crate::sink::Sink;
 use crate::unpack::Content;
 
 /// About what the rows that are decoded at once take in the file, uncompressed.
@@ -49,13 +49,13 @@ impl Reader for Parquet {
         // Without Arrow's own hints, each Parquet type has just one Arrow type.
         let plain = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let footer = Arc::new(ParquetMetaDataReader::new().parse_and_finish(&file).map_err(damaged)?);
-        let stored = mended(&footer).and_then(|it| ArrowReaderMetadata::try_new(it, plain.clone()));
+        let stored = corrected(&footer).and_then(|it| ArrowReaderMetadata::try_new(it, plain.clone()));
         let stored = stored.map_err(damaged)?;
         let hinted = ArrowReaderMetadata::try_new(footer.clone(), ArrowReaderOptions::new()).ok();
         let mut leaves = footer.file_metadata().schema_descr().columns().iter();
         let (mut columns, mut fields) = (Vec::new(), Vec::new());
-        for (place, field) in stored.schema().fields().iter().enumerate() {
-            let hint = hinted.as_ref().and_then(|hinted| hinted.schema().fields().get(place));
+        for (index, field) in stored.schema().fields().iter().enumerate() {
+            let hint = hinted.as_ref().and_then(|hinted| hinted.schema().fields().get(index));
             let (column, field) = Column::plan(field, hint, &mut leaves)?;
             sink.field(field.name(), column.kind())?;
             columns.push(column);
@@ -111,7 +111,7 @@ impl Reader for Parquet {
 
 /// Arrow would drop an interval's months, so its twelve bytes are read as they are. It would also believe a writer
 /// that gives the file no rows though its row groups have some.
-fn mended(footer: &Arc<ParquetMetaData>) -> parquet::errors::Result<Arc<ParquetMetaData>> {
+fn corrected(footer: &Arc<ParquetMetaData>) -> parquet::errors::Result<Arc<ParquetMetaData>> {
     fn raw(node: &TypePtr) -> parquet::errors::Result<TypePtr> {
         let info = node.get_basic_info();
         Ok(Arc::new(match &**node {
@@ -175,36 +175,6 @@ fn warn_of_int96_nanoseconds(
         }
     }
     Ok(())
-}
-
-fn damaged(error: impl Display) -> Fault {
-    Fault::bad_file(
-        format!("this is no whole Parquet file: {error}"),
-        "ask for it to be sent again; if it was still being written, set `settle`",
-    )
-}
-
-#[derive(Clone)]
-struct Ranged(Input);
-
-impl Length for Ranged {
-    fn len(&self) -> u64 {
-        self.0.size()
-    }
-}
-
-impl ChunkReader for Ranged {
-    type T = Cursor;
-
-    fn get_read(&self, start: u64) -> parquet::errors::Result<Cursor> {
-        let mut cursor = self.0.cursor();
-        std::io::Seek::seek(&mut cursor, std::io::SeekFrom::Start(start))?;
-        Ok(cursor)
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        Ok(self.0.read_at(start, length)?)
-    }
 }
 
 #[cfg(test)]

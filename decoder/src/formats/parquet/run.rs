@@ -35,7 +35,9 @@ pub fn fill(column: &Column, array: &dyn Array, converter: &mut Converter) -> Op
         (Column::Text, _) => {
             let (strings, offsets) = (array.as_string::<i32>(), array.as_string::<i32>().value_offsets());
             let text = strings.value_data().get(*offsets.first()? as usize..*offsets.last()? as usize)?;
-            memchr::memchr(0, text).is_none().then_some(())?;
+            if memchr::memchr(0, text).is_some() {
+                return None;
+            }
             out.extend_bytes(text, offsets[1..].iter().map(|end| (end - offsets[0]).cast_unsigned()));
         }
         _ => return each_value(column, array, converter),

@@ -8,7 +8,7 @@ use parquet::data_type::{Int96, Int96Type};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 
-use crate::testing::Bench;
+use crate::testing::Fixture;
 
 fn written(array: impl Array + 'static) -> Vec<u8> {
     let batch = RecordBatch::try_from_iter([("v", Arc::new(array) as ArrayRef)]).unwrap();
@@ -18,7 +18,7 @@ fn written(array: impl Array + 'static) -> Vec<u8> {
 }
 
 fn shown(array: impl Array + 'static) -> String {
-    Bench::rule("{format: parquet}").show("a.parquet", written(array))
+    Fixture::rule("{format: parquet}").show("a.parquet", written(array))
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn long_columns_with_nulls_come_whole() {
         Arc::new(StringArray::from_iter(numbers().map(|n| n.map(|n| format!("é{n}"))))),
     ];
     for array in arrays {
-        let loaded = Bench::rule("{format: parquet}").load("a.parquet", written(array)).unwrap();
+        let loaded = Fixture::rule("{format: parquet}").load("a.parquet", written(array)).unwrap();
         assert!(loaded.rows.iter().map(|(_, values)| values.len()).eq(numbers().map(|n| n.iter().len())));
     }
 }
@@ -82,7 +82,7 @@ fn int96_reaches_past_the_year_2262_and_warns_of_cut_digits() {
     column.typed::<Int96Type>().write_batch(&[Int96::from(vec![1001, 0, 5_373_484])], None, None).unwrap();
     column.close().unwrap();
     group.close().unwrap();
-    let loaded = Bench::rule("{format: parquet}").load("a.parquet", writer.into_inner().unwrap()).unwrap();
+    let loaded = Fixture::rule("{format: parquet}").load("a.parquet", writer.into_inner().unwrap()).unwrap();
     assert_eq!(loaded.rows[0].1[&0], "9999-12-31 00:00:00.000001");
     assert!(loaded.warnings.contains("microsecond"));
 }
@@ -91,7 +91,7 @@ fn int96_reaches_past_the_year_2262_and_warns_of_cut_digits() {
 fn a_suffix_that_names_the_inner_compression_is_no_fault() {
     for name in ["a.parquet.snappy", "a.parquet.gzip"] {
         assert_eq!(
-            Bench::rule("{format: parquet}").show(name, written(Int32Array::from(vec![1]))),
+            Fixture::rule("{format: parquet}").show(name, written(Int32Array::from(vec![1]))),
             "v:integer / 1: 1"
         );
     }
@@ -99,8 +99,9 @@ fn a_suffix_that_names_the_inner_compression_is_no_fault() {
 
 #[test]
 fn the_rule_reads_bytes_and_strings_as_it_declares() {
-    let shown =
-        |keys: &str, content| Bench::rule(&format!("{{format: parquet, {keys}}}")).show("a.parquet", content);
+    let shown = |keys: &str, content| {
+        Fixture::rule(&format!("{{format: parquet, {keys}}}")).show("a.parquet", content)
+    };
     let bytes = || written(BinaryArray::from_vec(vec!["\"né\"".as_bytes(), b"\xff"]));
     assert_eq!(shown("columns: {v: text}", bytes()), r#"v:text / 1: "né" / 2! {"v":"\\xff"}"#);
     assert_eq!(shown("columns: {v: json}", bytes()), r#"v:json / 1: "né" / 2! {"v":"\\xff"}"#);
@@ -120,11 +121,11 @@ fn sparks_old_calendar_is_warned_of_where_it_matters() {
         writer
             .append_key_value_metadata(parquet::file::metadata::KeyValue::new(key.to_owned(), String::new()));
         writer.write(&batch).unwrap();
-        Bench::rule("{format: parquet}").load("a.parquet", writer.into_inner().unwrap()).unwrap().warnings
+        Fixture::rule("{format: parquet}").load("a.parquet", writer.into_inner().unwrap()).unwrap().warnings
     };
-    let mark = "org.apache.spark.legacyDateTime";
-    assert!(warnings(mark, vec![0, 1, -354_280]).starts_with("line 3: `1000-01-06` in column v"));
-    assert_eq!(warnings(mark, vec![0, -100_000]), "");
+    let symbol = "org.apache.spark.legacyDateTime";
+    assert!(warnings(symbol, vec![0, 1, -354_280]).starts_with("line 3: `1000-01-06` in column v"));
+    assert_eq!(warnings(symbol, vec![0, -100_000]), "");
     assert_eq!(warnings("other", vec![-354_280]), "");
 }
 
@@ -132,9 +133,9 @@ fn sparks_old_calendar_is_warned_of_where_it_matters() {
 fn a_damaged_file_fails_and_never_panics() {
     let whole = written(StringArray::from(vec!["a", "b"]));
     for at in 1..whole.len() {
-        assert!(Bench::rule("{format: parquet}").load("a.parquet", &whole[..at]).is_err());
+        assert!(Fixture::rule("{format: parquet}").load("a.parquet", &whole[..at]).is_err());
         let mut flipped = whole.clone();
         flipped[at] ^= 0x55;
-        drop(Bench::rule("{format: parquet}").load("a.parquet", flipped));
+        drop(Fixture::rule("{format: parquet}").load("a.parquet", flipped));
     }
 }

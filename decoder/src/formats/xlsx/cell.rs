@@ -18,7 +18,7 @@ pub enum Cell {
 }
 
 impl Cell {
-    /// `padding` is that of its number format.
+    /// `padding` is set if the cell's number format pads with zeros.
     pub fn of(data: DataRef<'_>, padding: Option<&Padding>) -> Self {
         let number =
             |text: String| padding.and_then(|it| it.apply(&text)).map_or(Self::Number(text), Self::Text);
@@ -84,8 +84,8 @@ impl Padding {
             return None;
         }
         let mut digits = number.chars().rev();
-        let place = |symbol| if symbol == '0' { digits.next().unwrap_or('0') } else { symbol };
-        let mut shown: Vec<char> = self.0.chars().rev().map(place).collect();
+        let fill = |symbol| if symbol == '0' { digits.next().unwrap_or('0') } else { symbol };
+        let mut shown: Vec<char> = self.0.chars().rev().map(fill).collect();
         shown.extend(digits);
         Some(shown.into_iter().rev().collect())
     }

@@ -9,7 +9,7 @@ use super::cell::Cell;
 
 #[derive(Default)]
 pub struct Merges {
-    /// Those that span several rows and have yet to start, the next one last.
+    /// The merged ranges that span several rows and have yet to start, with the next one last.
     coming: Vec<Dimensions>,
     /// By column: the last row of the range that is open there, and its value.
     open: BTreeMap<usize, (u32, Cell)>,

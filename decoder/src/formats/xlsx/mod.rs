@@ -14,9 +14,10 @@ use zip::ZipArchive;
 use self::cell::{Cell, Padding};
 use self::merges::{Merges, mentions_merges};
 use self::sheet::{Row, Sheet};
-use super::{Reader, not_in_format};
+use super::reader::{Reader, not_in_format};
+use crate::halt::Halt;
 use crate::input::Cursor;
-use crate::read::{Halt, Sink};
+use crate::sink::Sink;
 use crate::unpack::{Content, most_expanded, too_expanded};
 
 type Workbook = calamine::Xlsx<Cursor>;

@@ -7,13 +7,15 @@ use super::merges::Merges;
 use crate::formats::grid::Grid;
 use crate::formats::header::{SAMPLE_ROWS, Shape, margin, titles};
 use crate::formats::nulls::Nulls;
-use crate::read::{Halt, NUL, Sink};
+use crate::halt::Halt;
+use crate::rejects::NUL;
+use crate::sink::Sink;
 use crate::typing::Value;
 
 #[derive(Default)]
 pub struct Row {
     pub line: u64,
-    /// Up to the last one that is filled.
+    /// The row's cells, up to the last one that is filled.
     pub cells: Vec<Cell>,
 }
 
@@ -73,13 +75,13 @@ impl Sheet {
 
     fn header(&mut self, sink: &mut Sink) -> Result<Grid, Halt> {
         let mut line_before = 0;
-        let shaped = self.waiting.iter().enumerate().filter_map(|(place, row)| {
+        let shaped = self.waiting.iter().enumerate().filter_map(|(index, row)| {
             let after_gap = std::mem::replace(&mut line_before, row.line) + 1 < row.line;
-            Some((place, Shape::of(row.texts().iter().map(String::as_str), after_gap)?))
+            Some((index, Shape::of(row.texts().iter().map(String::as_str), after_gap)?))
         });
-        let (places, shapes): (Vec<_>, Vec<_>) = shaped.unzip();
+        let (indexes, shapes): (Vec<_>, Vec<_>) = shaped.unzip();
         let titles = titles(&shapes, sink.rule());
-        let mut above_rows = self.waiting.drain(..places.get(titles).map_or(0, |place| place + 1));
+        let mut above_rows = self.waiting.drain(..indexes.get(titles).map_or(0, |index| index + 1));
         let header = above_rows.next_back().unwrap_or(Row { line: 1, cells: Vec::new() });
         sink.skipped_titles(titles, header.line);
         Grid::under(header.texts().iter().map(String::as_str), header.line, margin(&shapes[titles..]), sink)

@@ -1,6 +1,6 @@
 use rust_xlsxwriter::{Format, Formula, Workbook, Worksheet, XlsxError};
 
-use crate::testing::Bench;
+use crate::testing::Fixture;
 
 fn workbook() -> Vec<u8> {
     let mut book = Workbook::new();
@@ -21,7 +21,7 @@ fn workbook() -> Vec<u8> {
 
 #[test]
 fn the_first_sheet_is_read_under_its_title() {
-    let mut bench = Bench::rule("{format: xlsx}");
+    let mut bench = Fixture::rule("{format: xlsx}");
     assert_eq!(
         bench.show("a.xlsx", workbook()),
         "zip:text price:decimal day:date at:timestamp / 4: 007|0.1|2026-10-01|2026-10-01 18:00:00 / 6: ∅|20|∅|∅ / 7! ,,,,stray"
@@ -32,9 +32,12 @@ fn the_first_sheet_is_read_under_its_title() {
 
 #[test]
 fn a_rule_names_another_sheet() {
-    assert_eq!(Bench::rule("{format: xlsx, records: other}").show("a.xlsx", workbook()), "n:integer / 2: 1");
+    assert_eq!(
+        Fixture::rule("{format: xlsx, records: other}").show("a.xlsx", workbook()),
+        "n:integer / 2: 1"
+    );
     assert!(
-        Bench::rule("{format: xlsx, records: x}")
+        Fixture::rule("{format: xlsx, records: x}")
             .show("a.xlsx", workbook())
             .ends_with("one of: Sheet1, Other")
     );
@@ -49,7 +52,7 @@ fn sheet(fill: impl FnOnce(&mut Worksheet) -> Result<&mut Worksheet, XlsxError>)
 
 /// What is loaded, and then the warnings.
 fn read(keys: &str, content: &[u8]) -> (String, String) {
-    let bench = || Bench::rule(&format!("{{format: xlsx, {keys}}}"));
+    let bench = || Fixture::rule(&format!("{{format: xlsx, {keys}}}"));
     (
         bench().show("a.xlsx", content),
         bench().load("a.xlsx", content).map(|it| it.warnings).unwrap_or_default(),
@@ -129,9 +132,9 @@ fn totals_and_errors_are_named_and_numbers_need_no_separator() {
         warnings.contains("`skip_rows: '^Total$'`") && warnings.contains("line 3: `#DIV/0!`"),
         "{warnings}"
     );
-    let mended = read("skip_rows: ^Total, null_values: ['#DIV/0!']", &content);
+    let corrected = read("skip_rows: ^Total, null_values: ['#DIV/0!']", &content);
     assert_eq!(
-        mended,
+        corrected,
         ("k:text x:decimal y:integer / 2: a|2.155|1 / 3: b|1.125|∅".to_owned(), String::new())
     );
 }

@@ -10,9 +10,11 @@ use quick_xml::events::{BytesStart, Event};
 use quick_xml::name::{NamespaceResolver, QName, ResolveResult};
 
 use super::events::malformed;
+use crate::formats::named_fields::NamedFields;
 use crate::formats::nulls::Nulls;
-use crate::formats::row::{Keys, Row, write_array, write_object};
-use crate::read::{Halt, Sink};
+use crate::formats::row::{Row, write_array, write_object};
+use crate::halt::Halt;
+use crate::sink::Sink;
 use crate::typing::Value;
 
 const OWN_TEXT: &str = "_text";
@@ -24,7 +26,7 @@ pub struct Element {
     key: String,
     text: String,
     is_nil: bool,
-    /// Attributes first.
+    /// The element's attributes, and then its children.
     parts: Vec<Element>,
 }
 
@@ -80,7 +82,13 @@ impl Element {
     }
 
     /// Gives `row` a value for each attribute and each kind of child.
-    pub fn fill(&self, row: &mut Row, keys: &mut Keys, record: u64, sink: &mut Sink) -> Result<(), Halt> {
+    pub fn fill(
+        &self,
+        row: &mut Row,
+        keys: &mut NamedFields,
+        record: u64,
+        sink: &mut Sink,
+    ) -> Result<(), Halt> {
         let nulls = Nulls::of(sink.rule());
         let value = |text| nulls.value(text);
         for (key, group) in self.grouped(|part| &part.key) {

@@ -7,13 +7,13 @@ use blobsluice_model::{Fault, Result};
 use quick_xml::events::Event;
 use quick_xml::name::NamespaceResolver;
 
-use crate::read::Sink;
+use crate::sink::Sink;
 use crate::text::Window;
 use crate::unpack::Content;
 
 /// The parser keeps the name of each open element, inside a record or not.
 const DEEPEST: usize = 65_000;
-/// Those in force at once. Each name is looked up among them one by one.
+/// The most namespaces in force at once. The parser looks each name up among them one by one.
 const MOST_NAMESPACES: usize = 4096;
 
 pub struct Events<'a> {
@@ -86,7 +86,7 @@ impl<'a> Events<'a> {
 struct Feed<'a> {
     window: Window<'a>,
     line: u64,
-    /// For the event being read.
+    /// How many bytes the event being read has taken.
     taken: usize,
     longest: usize,
     /// The event outgrew the limit, and its text up to the next tag was left out.

@@ -9,9 +9,12 @@ use quick_xml::name::NamespaceResolver;
 
 use self::element::Element;
 use self::events::{Events, malformed};
-use super::Reader;
-use super::row::{Keys, Row};
-use crate::read::{Halt, RAW_BYTES, Sink};
+use super::named_fields::NamedFields;
+use super::reader::Reader;
+use super::row::Row;
+use crate::halt::Halt;
+use crate::rejects::RAW_BYTES;
+use crate::sink::Sink;
 use crate::unpack::Content;
 
 pub struct Xml;
@@ -20,7 +23,7 @@ impl Reader for Xml {
     fn read(&self, content: Content<'_>, sink: &mut Sink) -> Result<(), Halt> {
         let choice = sink.rule().records.as_deref().unwrap_or("children");
         let mut events = Events::new(content, sink);
-        let (mut buffer, mut keys, mut row) = (Vec::new(), Keys::default(), Row::default());
+        let (mut buffer, mut keys, mut row) = (Vec::new(), NamedFields::default(), Row::default());
         let (mut depth, mut count, mut has_children) = (0usize, 0, false);
         let mut record: Option<Record> = None;
         loop {
@@ -103,7 +106,7 @@ impl Record {
             self.flaw = Some(sink.oversize());
         } else if let Event::Start(start) = event {
             self.open.push(Element::new(start, namespaces)?);
-            self.flaw = (self.open.len() > deepest).then(|| super::json_text::too_deep(deepest));
+            self.flaw = (self.open.len() > deepest).then(|| crate::typing::too_deep(deepest));
         } else if let Event::End(_) = event {
             if let [.., parent, child] = &mut self.open[..] {
                 parent.adopt(std::mem::take(child));

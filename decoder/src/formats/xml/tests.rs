@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 
-use crate::testing::{Bench, check, seeded};
+use crate::testing::{Fixture, check, seeded};
 
 #[test]
 fn attributes_and_children_are_columns() {
@@ -36,7 +36,7 @@ fn attributes_and_children_are_columns() {
         ],
     );
     assert!(
-        Bench::rule("{format: xml, records: x}")
+        Fixture::rule("{format: xml, records: x}")
             .load("a.xml", "<r><p/></r>")
             .unwrap()
             .warnings
@@ -51,15 +51,15 @@ fn a_name_is_known_by_its_namespace_and_not_its_prefix() {
     check("a.xml", &[("{format: xml}", content, "v:integer / 1: 1 / 2: 2 / 3: 3 / 4: ∅")]);
     let two = r#"<r><p><a:v xmlns:a="u">1</a:v></p><p><a:v xmlns:a="w">2</a:v></p></r>"#;
     check("a.xml", &[("{format: xml}", two, "v:integer v__2:integer / 1: 1|∅ / 2: ∅|2")]);
-    assert!(Bench::rule("{format: xml}").load("a.xml", two).unwrap().warnings.contains("are called v"));
+    assert!(Fixture::rule("{format: xml}").load("a.xml", two).unwrap().warnings.contains("are called v"));
 }
 
 #[test]
 fn the_declaration_names_the_encoding() {
     let content = b"<?xml version='1.0' encoding='ISO-8859-1'?><r><p>Z\xfcrich</p></r>";
-    assert_eq!(Bench::rule("{format: xml}").show("a.xml", content), "_text:text / 1: Zürich");
+    assert_eq!(Fixture::rule("{format: xml}").show("a.xml", content), "_text:text / 1: Zürich");
     assert!(
-        Bench::rule("{format: xml}")
+        Fixture::rule("{format: xml}")
             .failure("a.xml", b"<r><p>Z\xfcrich</p></r>")
             .to_string()
             .contains("`encoding`")
@@ -68,7 +68,7 @@ fn the_declaration_names_the_encoding() {
 
 #[test]
 fn limits_make_bad_rows() {
-    let mut bench = Bench::new("limits: {record_size: 1 KiB, nesting: 3}\nrules: [{format: xml}]");
+    let mut bench = Fixture::new("limits: {record_size: 1 KiB, nesting: 3}\nrules: [{format: xml}]");
     let (long, deep) = ("x".repeat(300_000), "<a>".repeat(9) + &"</a>".repeat(9));
     let loaded = bench.load("a.xml", format!("<r><p>{long}</p><p>{deep}</p><p>1</p></r>")).unwrap();
     assert_eq!(loaded.rows[0].0, 3);
@@ -82,7 +82,7 @@ proptest! {
     #[test]
     fn any_text_comes_back_exact(texts in prop::collection::vec("x[a<>&\"' \n😀]{0,20}", 1..5), padding in 65_400..65_536usize) {
         let records: String = texts.iter().map(|text| format!("<p><v>{}</v></p>", quick_xml::escape::escape(text))).collect();
-        let loaded = Bench::rule("{format: xml}").load("a.xml", format!("<r>{}{records}</r>", " ".repeat(padding))).unwrap();
+        let loaded = Fixture::rule("{format: xml}").load("a.xml", format!("<r>{}{records}</r>", " ".repeat(padding))).unwrap();
         prop_assert_eq!(loaded.rows.iter().map(|row| row.1[&0].clone()).collect::<Vec<_>>(), texts);
     }
 }

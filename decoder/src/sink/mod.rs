@@ -1,5 +1,15 @@
 //! Where a format's reader puts the fields and records of one file or archive member.
 
+mod batches;
+mod builder;
+mod capacity;
+mod field;
+mod notes;
+mod review;
+mod roles;
+mod surveyor;
+mod totals;
+
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -11,56 +21,28 @@ use blobsluice_model::report::Finding;
 use blobsluice_model::table::MAX_COLUMNS;
 use blobsluice_model::types::ColumnType;
 
-use super::batches::Batches;
-use super::roles::{Address, Roles};
-use super::survey::Surveyor;
+pub use self::batches::{Batches, Output};
+pub use self::builder::Hints;
+use self::field::FileField;
+pub use self::notes::Notes;
+pub use self::review::HEAD_RECORDS;
+use self::roles::{Address, Roles};
+pub use self::surveyor::{Surveyed, Surveyor};
+use crate::excerpt::Example;
+use crate::halt::Halt;
+use crate::rejects::storable;
 use crate::text::{Text, Utf8Example};
-use crate::typing::{Converter, Example, Policy, Value};
+use crate::typing::{Converter, Policy, Value};
 use crate::unpack::Content;
 
-/// The most that the rejects table keeps of a record.
-pub const RAW_BYTES: usize = 64 << 10;
-
-pub const NUL: &str = "the record holds a NUL character";
-
-/// Why a reader stops before the end.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Halt {
-    /// A table or column is missing, a value does not fit, or a spelling needs the rest of the file as proof.
-    Misfit,
-    /// The head of the file was all that was asked for.
-    Enough,
-    Fault(Fault),
-}
-
-impl From<Fault> for Halt {
-    fn from(fault: Fault) -> Self {
-        Self::Fault(fault)
-    }
-}
-
-/// A column as one file knows it.
-pub struct FileField {
-    pub name: String,
-    /// The type that the file itself gives it, if any.
-    pub kind: ColumnType,
-    pub policy: Policy,
-}
-
-impl FileField {
-    /// The reason to give for a value that its column, of this type, cannot hold.
-    pub fn unfit(&self, value: Value<'_>, kind: ColumnType) -> String {
-        self.policy.unfit(value, &self.name, kind)
-    }
-}
-
+/// What a sink does with the records: learn what their table needs, or pack them into batches.
 pub enum Work<'a> {
     Survey(Surveyor),
     Build(Batches<'a>),
 }
 
 impl Work<'_> {
-    /// Gives the reason if it is a bad row.
+    /// Takes one record. If it is a bad row, gives the reason.
     #[inline]
     fn row<'v>(
         &mut self,
@@ -78,12 +60,12 @@ impl Work<'_> {
 }
 
 pub struct Sink<'a> {
-    /// In such a file `1,50` is no number, unless the rule or its column says so. Set it before the first field.
+    /// The file's delimiter is a comma, so `1,50` is no number unless the rule says so. Set it before adding a field.
     pub split_by_commas: bool,
-    pub(super) work: Work<'a>,
-    pub(super) fields: Vec<FileField>,
-    pub(super) roles: Roles,
-    pub(super) notes: Notes,
+    pub(crate) work: Work<'a>,
+    pub(crate) fields: Vec<FileField>,
+    pub(crate) roles: Roles,
+    pub(crate) notes: Notes,
     rule: &'a Rule,
     limits: &'a Limits,
     declared: HashMap<String, ColumnRule>,
@@ -91,21 +73,8 @@ pub struct Sink<'a> {
     records_left: u64,
 }
 
-#[derive(Default)]
-pub struct Notes {
-    pub rows: u64,
-    pub rejected: u64,
-    pub skipped: u64,
-    /// Set for a grid that has a header.
-    pub header_line: Option<u64>,
-    first_reject: Option<(u64, String)>,
-    pub warnings: Vec<(&'static str, String)>,
-    /// `None` unless someone will read them.
-    pub findings: Option<Vec<Finding>>,
-}
-
 impl<'a> Sink<'a> {
-    /// It stops its reader after `most_records`.
+    /// The sink stops its reader after `most_records` records.
     pub fn new(pipeline: &'a Pipeline, target: &Target, work: Work<'a>, most_records: u64) -> Self {
         let (rule, limits, roles) = (&pipeline.rules()[target.rule], &pipeline.limits, Roles::new(target));
         let declared = pipeline.declared_columns(target);
@@ -176,8 +145,8 @@ impl<'a> Sink<'a> {
         self.roles.stored(field).map_or("", |stored| &self.fields[stored].name)
     }
 
-    /// Takes a record's values by field number, each field at most once. The others are NULL. The readers of loose
-    /// text have put NULL in the place of its spellings.
+    /// Takes a record's values by field number, each field at most once. The other fields are NULL. Readers of
+    /// formats without types must already have turned the texts that mean NULL into `Value::Null`.
     #[inline]
     pub fn row<'v>(
         &mut self,
@@ -245,7 +214,7 @@ impl<'a> Sink<'a> {
         }
     }
 
-    /// Whether a reader may use a tuned path. Tests turn them all off, to compare them with the simple ones.
+    /// Whether a reader may use a fast path. Tests turn all fast paths off, to compare them with the general ones.
     pub fn is_tuned(&self) -> bool {
         #[cfg(test)]
         return crate::testing::IS_TUNED.get();
@@ -290,14 +259,14 @@ impl<'a> Sink<'a> {
         self.count()
     }
 
-    /// Only the first warning on each topic is kept.
+    /// Adds a warning, unless the file already has one on this topic.
     pub fn warn_once(&mut self, topic: &'static str, warning: impl FnOnce() -> String) {
         if self.notes.warnings.iter().all(|(said, _)| *said != topic) {
             self.notes.warnings.push((topic, storable(&warning())));
         }
     }
 
-    pub(super) fn warn(&mut self, warning: &str) {
+    pub(crate) fn warn(&mut self, warning: &str) {
         self.notes.warnings.push(("", storable(warning)));
     }
 
@@ -307,8 +276,8 @@ impl<'a> Sink<'a> {
         self.warn_once("cut", || warning);
     }
 
-    /// Once the text has been read.
-    pub(super) fn warn_of_utf8(&mut self) {
+    /// Warns if text that was read in a one-byte encoding is valid UTF-8. Call it once the text has been read.
+    pub(crate) fn warn_of_utf8(&mut self) {
         if let Some(Example { line, text }) = self.utf8.take() {
             self.warn(&format!(
                 "line {line}: the file is valid UTF-8, and its {text} was read as other characters under its \
@@ -339,8 +308,8 @@ impl<'a> Sink<'a> {
         }
     }
 
-    /// Once the file has been read to its end.
-    pub(super) fn refuse_if_all_bad(&self) -> Result<(), Fault> {
+    /// Fails a file that has bad rows and no good one. Call it once the file has been read to its end.
+    pub(crate) fn refuse_if_all_bad(&self) -> Result<(), Fault> {
         let Some((line, reason)) = self.notes.first_reject.as_ref().filter(|_| self.notes.rows == 0) else {
             return Ok(());
         };
@@ -372,10 +341,4 @@ impl<'a> Sink<'a> {
 /// The keys that read a file in a format that its extension does not have.
 pub fn read_as(format: Format) -> String {
     format!("`format: {format}`, with `mapping: pattern` and a `pattern` that matches the file's name")
-}
-
-/// Text that a database takes, of a bounded length.
-fn storable(text: &str) -> String {
-    let kept = &text[..text.floor_char_boundary(RAW_BYTES)];
-    kept.replace('\0', "␀") + if kept.len() < text.len() { "…" } else { "" }
 }

@@ -4,7 +4,9 @@ use blobsluice_config::Limits;
 use blobsluice_model::decimal::Decimal;
 use serde::de::IgnoredAny;
 
-/// Fails with the reason.
+use crate::rejects::NUL;
+
+/// Checks that `text` is JSON that every Destination can store. If not, gives the reason.
 pub fn storable_json(text: &str) -> Result<(), String> {
     serde_json::from_str::<IgnoredAny>(text).map_err(|error| format!("this is not JSON: {error}"))?;
     check_valid_json(text, Limits::default().nesting)
@@ -39,7 +41,7 @@ pub fn too_deep(deepest: usize) -> String {
     format!("the record is nested more than {deepest} deep (`limits.nesting`)")
 }
 
-/// With both quotes.
+/// The length of the JSON string that `text` starts with, including both quotes.
 fn string_length(text: &[u8]) -> Result<usize, &'static str> {
     let unit = |at: usize| {
         let digits = text.get(at..at + 6)?.strip_prefix(br"\u")?;
@@ -50,7 +52,7 @@ fn string_length(text: &[u8]) -> Result<usize, &'static str> {
         at += offset;
         at += match unit(at) {
             _ if text[at] == b'"' => return Ok(at + 1),
-            Some(0) => return Err(crate::read::NUL),
+            Some(0) => return Err(NUL),
             Some(0xd800..=0xdbff) if matches!(unit(at + 6), Some(0xdc00..=0xdfff)) => 12,
             Some(0xd800..=0xdfff) => return Err("a string holds half of a surrogate pair"),
             _ => 2,

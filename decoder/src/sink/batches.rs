@@ -10,27 +10,28 @@ use blobsluice_model::load::{LoadPart, Reject, Rejects};
 use blobsluice_model::table::{Table, TableKey};
 use indexmap::IndexMap;
 
-use super::build::{Builder, Guide};
+use super::builder::{Builder, Hints};
+use super::field::FileField;
 use super::roles::{Address, Roles};
-use super::sink::{FileField, Halt};
+use crate::halt::Halt;
 use crate::typing::{Converter, Value};
 
 /// Where the parts of one file or archive member go.
-pub struct Outlet<'a> {
-    /// The file's place in the plan.
+pub struct Output<'a> {
+    /// The file's index in the plan.
     pub file: u32,
     pub member: &'a str,
-    /// Those of the plan.
+    /// The plan's tables.
     pub tables: &'a [Table],
     pub emit: &'a mut dyn FnMut(LoadPart) -> Result<()>,
 }
 
 pub struct Batches<'a> {
-    outlet: Outlet<'a>,
+    output: Output<'a>,
     pipeline: &'a Pipeline,
     key: TableKey,
-    guide: Guide<'a>,
-    /// By client. One whose table the pipeline leaves out has none.
+    hints: Hints<'a>,
+    /// A builder for each client, or `None` for a client whose table the pipeline excludes.
     builders: IndexMap<Option<String>, Option<Builder<'a>>>,
     rejects: Vec<Reject>,
     reject_bytes: usize,
@@ -39,12 +40,12 @@ pub struct Batches<'a> {
 }
 
 impl<'a> Batches<'a> {
-    pub fn new(outlet: Outlet<'a>, pipeline: &'a Pipeline, key: TableKey, guide: Guide<'a>) -> Self {
+    pub fn new(output: Output<'a>, pipeline: &'a Pipeline, key: TableKey, hints: Hints<'a>) -> Self {
         Self {
-            outlet,
+            output,
             pipeline,
             key,
-            guide,
+            hints,
             builders: IndexMap::new(),
             rejects: Vec::new(),
             reject_bytes: 0,
@@ -52,7 +53,7 @@ impl<'a> Batches<'a> {
         }
     }
 
-    /// Gives the reason if it is a bad row.
+    /// Takes one record. If it is a bad row, gives the reason.
     #[inline]
     pub fn row<'v>(
         &mut self,
@@ -63,21 +64,21 @@ impl<'a> Batches<'a> {
         values: impl Iterator<Item = (usize, Value<'v>)>,
     ) -> Result<Option<String>, Halt> {
         let is_usual = address.client.is_none() && !self.builders.is_empty();
-        let place = if is_usual { 0 } else { self.place_of(address.client, roles)? };
+        let index = if is_usual { 0 } else { self.index_of(address.client, roles)? };
         // However many clients there are, their unfinished batches take little more than 16 would.
         let enough = BATCH_BYTES / self.builders.len().div_ceil(16);
-        let Some(builder) = &mut self.builders[place] else {
+        let Some(builder) = &mut self.builders[index] else {
             self.left_out += 1;
             return Ok(None);
         };
         let unfit = builder.row(fields, line, address.deletes, values)?;
         if builder.bytes >= enough {
-            self.outlet.send(builder, fields, false)?;
+            self.output.send(builder, fields, false)?;
         }
         Ok(unfit)
     }
 
-    /// For a file with no clients.
+    /// Takes a run of rows, all or none, a column at a time. The file must have no clients.
     pub fn run(
         &mut self,
         fields: &[FileField],
@@ -87,22 +88,22 @@ impl<'a> Batches<'a> {
         let Some((_, Some(builder))) = self.builders.first_mut() else { return Ok(false) };
         let is_taken = builder.run(fields, lines, fill)?;
         if builder.bytes >= BATCH_BYTES {
-            self.outlet.send(builder, fields, false)?;
+            self.output.send(builder, fields, false)?;
         }
         Ok(is_taken)
     }
 
-    fn place_of(&mut self, client: Option<String>, roles: &Roles) -> Result<usize, Halt> {
-        if let Some(place) = self.builders.get_index_of(&client) {
-            return Ok(place);
+    fn index_of(&mut self, client: Option<String>, roles: &Roles) -> Result<usize, Halt> {
+        if let Some(index) = self.builders.get_index_of(&client) {
+            return Ok(index);
         }
         let key = client.as_ref().map_or_else(|| self.key.clone(), |client| self.key.for_client(client));
         let table = (0..)
-            .zip(self.outlet.tables)
+            .zip(self.output.tables)
             .find(|(_, table)| table.key == key && table.layout.covers(&roles.layout));
         let builder = match table {
             _ if self.pipeline.excludes(&key) => None,
-            Some((place, table)) => Some(Builder::new(place, table, self.guide)),
+            Some((index, table)) => Some(Builder::new(index, table, self.hints)),
             None => return Err(Halt::Misfit),
         };
         Ok(self.builders.insert_full(client, builder).0)
@@ -114,19 +115,19 @@ impl<'a> Batches<'a> {
         if self.reject_bytes >= BATCH_BYTES { self.send_rejects() } else { Ok(()) }
     }
 
-    /// Sends what is left.
+    /// Sends the rows and rejects that are left, and gives how many rows each table got.
     pub fn finish(&mut self, fields: &[FileField], roles: &Roles) -> Result<Vec<TableRows>, Halt> {
         // A header alone makes its table and columns.
         if !fields.is_empty() && !roles.has_clients() {
-            self.place_of(None, roles)?;
+            self.index_of(None, roles)?;
         }
         let mut fed = Vec::new();
         for builder in self.builders.values_mut().flatten() {
             builder.bind(fields)?;
-            self.outlet.send(builder, fields, true)?;
+            self.output.send(builder, fields, true)?;
             fed.push(TableRows {
                 table: builder.table.key.id(),
-                member: self.outlet.member.to_owned(),
+                member: self.output.member.to_owned(),
                 rows: builder.rows,
             });
         }
@@ -134,7 +135,7 @@ impl<'a> Batches<'a> {
         Ok(fed)
     }
 
-    /// After [`Self::finish`].
+    /// The warnings about the file's values. Call it after [`Self::finish`].
     pub fn warnings(&mut self, fields: &[FileField], has_header: bool) -> Vec<String> {
         self.builders
             .values_mut()
@@ -148,8 +149,8 @@ impl<'a> Batches<'a> {
             return Ok(());
         }
         self.reject_bytes = 0;
-        let (file, member) = (self.outlet.file, self.outlet.member.to_owned());
-        (self.outlet.emit)(LoadPart::Rejects(Rejects {
+        let (file, member) = (self.output.file, self.output.member.to_owned());
+        (self.output.emit)(LoadPart::Rejects(Rejects {
             file,
             member,
             rows: std::mem::take(&mut self.rejects),
@@ -157,7 +158,7 @@ impl<'a> Batches<'a> {
     }
 }
 
-impl Outlet<'_> {
+impl Output<'_> {
     fn send(&mut self, builder: &mut Builder<'_>, fields: &[FileField], is_last: bool) -> Result<()> {
         builder
             .finish(self.file, self.member, fields, is_last)

@@ -3,20 +3,22 @@
 use blobsluice_model::batch::ColumnView;
 use blobsluice_model::types::ColumnType;
 
-use super::HEAD_RECORDS;
-use super::sink::FileField;
-use super::survey::Surveyed;
+use super::field::FileField;
+use super::surveyor::Surveyed;
 use super::totals::{Totals, skip_rows_for};
-use crate::typing::{Example, Obstacle, Profile, Remark, Remarks};
+use crate::excerpt::Example;
+use crate::typing::{Obstacle, Profile, Remark, Remarks};
 
-/// Files that were joined end to end each keep their own.
+/// How many records make the head of a file, which stands for all of it where a sample is enough.
+pub const HEAD_RECORDS: u64 = 10_000;
+/// When files are joined end to end, the header of each may still start with one of these.
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 const FIRST_ROW_REMEDY: &str =
     ", or set `skip_after_header` if the row holds units, or `skip_top` if it is the real header";
 
 #[derive(Default)]
 pub struct Review {
-    /// By field, for those whose column is text though nothing declares that.
+    /// A profile for each field whose column is text without being declared so.
     profiles: Vec<Option<Box<Profile>>>,
     totals: Totals,
     rows: u64,
@@ -24,7 +26,7 @@ pub struct Review {
     repeated_header: Option<u64>,
 }
 
-/// One batch, by field.
+/// A finished batch, with its columns in the order of the file's fields.
 pub struct Reviewed<'a> {
     pub columns: Vec<(ColumnType, ColumnView<'a>)>,
     pub lines: &'a [[u8; 8]],
@@ -32,7 +34,7 @@ pub struct Reviewed<'a> {
 }
 
 impl Review {
-    /// For the next field, whose column has this type.
+    /// Starts to watch the next field, whose column has the type `kind`.
     pub fn add_field(&mut self, field: &FileField, kind: ColumnType, surveyed: Option<&Surveyed>) {
         let expected = surveyed.and_then(|it| *it.expected.get(self.profiles.len())?);
         let is_in_question =

@@ -7,7 +7,7 @@ pub const BLOCK: usize = 64;
 
 /// For each of `wanted`, a bit for each of the first 64 bytes that equals it. Past their end, the bytes read as NUL.
 #[inline(always)]
-pub fn marks<S: Simd, const N: usize>(simd: S, bytes: &[u8], wanted: [u8; N]) -> [u64; N] {
+pub fn masks<S: Simd, const N: usize>(simd: S, bytes: &[u8], wanted: [u8; N]) -> [u64; N] {
     let block = bytes.first_chunk::<BLOCK>().copied().unwrap_or_else(|| padded(bytes));
     let (lanes, mut found) = (u8x64::from_slice(simd, &block), [0; N]);
     for (found, byte) in found.iter_mut().zip(wanted) {

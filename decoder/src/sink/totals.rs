@@ -4,12 +4,12 @@ use blobsluice_config::RowPattern;
 use blobsluice_model::batch::ColumnView;
 use blobsluice_model::types::ColumnType;
 
-use super::preview::shown;
-use crate::typing::{approximate, excerpt};
+use crate::excerpt::excerpt;
+use crate::typing::{approximate, shown};
 
 /// Rows with no number, such as the date of a report, may follow the totals.
 const MOST_FOOTERS: usize = 3;
-/// Among fewer numbers, the last is often the sum of the others by chance.
+/// In a column with fewer numbers than this, the last is often the sum of the others by chance.
 const MANY_TERMS: u64 = 4;
 const LABELS: [&str; 20] = [
     "total",
@@ -36,7 +36,7 @@ const LABELS: [&str; 20] = [
 
 #[derive(Default)]
 pub struct Totals {
-    /// By field, over all the rows so far.
+    /// Each field's sum over all the rows so far.
     columns: Vec<Sum>,
     rows: u64,
     last: Option<LastRow>,
@@ -53,7 +53,7 @@ struct Sum {
 /// The last row that has a number, if one of its numbers could be a sum.
 struct LastRow {
     line: u64,
-    /// By field.
+    /// How each field spells its numbers and dates.
     cells: Vec<Cell>,
     rows_above: u64,
 }
@@ -75,7 +75,7 @@ impl Cell {
 }
 
 impl Totals {
-    /// `columns` are those of one batch, by field.
+    /// Adds one batch, whose `columns` are in the order of the file's fields.
     pub fn add(&mut self, columns: &[(ColumnType, ColumnView<'_>)], lines: &[[u8; 8]]) {
         let rows = lines.len();
         self.columns.resize(columns.len(), Sum::default());

@@ -7,7 +7,7 @@ use blobsluice_model::table::Layout;
 use crate::typing::{Value, flag};
 
 pub struct Roles {
-    /// The rule's, with the key that a dataset's header gives.
+    /// The layout that the rule asks for. In a dataset with no `key`, the header's `cp__` columns supply the key.
     pub layout: Layout,
     mode: Option<Mode>,
     finds_key: bool,
@@ -17,7 +17,7 @@ pub struct Roles {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
-    /// With its number among the stored fields, and its place in the key.
+    /// An ordinary field, with its number among the stored fields and its index in the key, if it is in it.
     Stored(usize, Option<usize>),
     Delete,
     Client,
@@ -32,7 +32,7 @@ pub struct Address {
 
 impl Roles {
     pub fn new(target: &Target) -> Self {
-        let mode = target.instalment.map(|instalment| instalment.mode);
+        let mode = target.export_part().map(|export_part| export_part.mode);
         let finds_key = mode.is_some() && target.layout.key.is_empty();
         Self { layout: target.layout.clone(), mode, finds_key, roles: Vec::new(), stored: 0 }
     }
@@ -57,10 +57,10 @@ impl Roles {
             self.layout.key.push(name.clone());
             self.layout.key.sort();
             // Files may order their columns as they like, so the key's order is that of the names.
-            let place = self.layout.key.partition_point(|other| *other < name);
+            let index = self.layout.key.partition_point(|other| *other < name);
             for role in &mut self.roles {
                 if let Role::Stored(_, Some(later)) = role {
-                    *later += usize::from(*later >= place);
+                    *later += usize::from(*later >= index);
                 }
             }
         }
@@ -68,11 +68,11 @@ impl Roles {
             "x__delete" | "x__deleted" if self.mode.is_some() => Role::Delete,
             "x__client_id" if self.mode.is_some() => Role::Client,
             _ => {
-                let is_free = |place: &usize| {
+                let is_free = |index: &usize| {
                     !self
                         .roles
                         .iter()
-                        .any(|role| matches!(role, Role::Stored(_, taken) if *taken == Some(*place)))
+                        .any(|role| matches!(role, Role::Stored(_, taken) if *taken == Some(*index)))
                 };
                 Role::Stored(self.stored, self.layout.key.iter().position(|key| *key == name).filter(is_free))
             }
@@ -108,10 +108,10 @@ impl Roles {
         if address.deletes && self.mode == Some(Mode::Full) {
             return Ok(None);
         }
-        let has = |place: usize| {
-            filled.clone().any(|(role, _)| matches!(role, Role::Stored(_, key) if key == Some(place)))
+        let has = |index: usize| {
+            filled.clone().any(|(role, _)| matches!(role, Role::Stored(_, key) if key == Some(index)))
         };
-        if let Some((_, name)) = self.layout.key.iter().enumerate().find(|(place, _)| !has(*place)) {
+        if let Some((_, name)) = self.layout.key.iter().enumerate().find(|(index, _)| !has(*index)) {
             Err(format!("the row has no value in {name}, a column of the `key`"))
         } else if address.client.is_none() && self.mode.is_some() && self.has_clients() {
             Err("x__client_id is empty".to_owned())

@@ -7,14 +7,15 @@ use blobsluice_model::table::{Demand, Table};
 use blobsluice_model::types::ColumnType;
 
 use super::capacity::SizeLimits;
+use super::field::FileField;
 use super::review::{Review, Reviewed};
-use super::sink::{FileField, Halt};
-use super::survey::Surveyed;
+use super::surveyor::Surveyed;
+use crate::halt::Halt;
 use crate::typing::{Converter, Value, write_json_string};
 
 /// What is known of a file before its rows come.
 #[derive(Clone, Copy)]
-pub struct Guide<'a> {
+pub struct Hints<'a> {
     pub surveyed: Option<&'a Surveyed>,
     /// The survey saw every value, so one that does not fit never will.
     pub settled: bool,
@@ -23,10 +24,10 @@ pub struct Guide<'a> {
 
 pub struct Builder<'a> {
     pub table: &'a Table,
-    /// The table's place in the plan.
-    place: u32,
-    guide: Guide<'a>,
-    /// In the batches that are finished.
+    /// The table's index in the plan.
+    index: u32,
+    hints: Hints<'a>,
+    /// How many rows the finished batches have.
     pub rows: u64,
     deleted: ColumnBuilder,
     /// For each field that is bound: its column's position, and its values.
@@ -34,21 +35,21 @@ pub struct Builder<'a> {
     rescued: ColumnBuilder,
     odd_values: Vec<u8>,
     lines: Vec<u8>,
-    /// About what the unfinished batch takes.
+    /// Roughly how many bytes the unfinished batch takes.
     pub bytes: usize,
     size_limits: Option<SizeLimits>,
     review: Review,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(place: u32, table: &'a Table, guide: Guide<'a>) -> Self {
+    pub fn new(index: u32, table: &'a Table, hints: Hints<'a>) -> Self {
         let (columns, odd_values, lines, review) = Default::default();
         let size_limits = SizeLimits::of(table);
         let [rescued, deleted] = [ColumnType::Json, ColumnType::Boolean].map(ColumnBuilder::new);
         Self {
             table,
-            place,
-            guide,
+            index,
+            hints,
             rows: 0,
             deleted,
             columns,
@@ -61,7 +62,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Gives the reason if it is a bad row.
+    /// Takes one record. If it is a bad row, gives the reason.
     #[inline]
     pub fn row<'v>(
         &mut self,
@@ -103,7 +104,7 @@ impl<'a> Builder<'a> {
         Ok(None)
     }
 
-    /// Takes all of the rows, or none.
+    /// Takes a run of rows a column at a time, and says whether it did. It takes all of them or none.
     pub fn run(
         &mut self,
         fields: &[FileField],
@@ -154,9 +155,9 @@ impl<'a> Builder<'a> {
         value: Value<'_>,
         row: usize,
     ) -> Result<Option<String>, Halt> {
-        let table = Some(self.table).filter(|_| self.guide.settled).ok_or(Halt::Misfit)?;
+        let table = Some(self.table).filter(|_| self.hints.settled).ok_or(Halt::Misfit)?;
         let column = &table.columns[self.columns[number].0];
-        if self.guide.rescues && field.policy.declared.is_none() && !field.policy.is_key {
+        if self.hints.rescues && field.policy.declared.is_none() && !field.policy.is_key {
             self.odd_values.push(if self.odd_values.is_empty() { b'{' } else { b',' });
             write_json_string(&column.name, &mut self.odd_values);
             self.odd_values.push(b':');
@@ -172,7 +173,7 @@ impl<'a> Builder<'a> {
     pub fn bind(&mut self, fields: &[FileField]) -> Result<(), Halt> {
         let table = self.table;
         // A field that comes later can have the better claim to a column, and the survey knows of those.
-        let header = self.guide.surveyed.map_or(&[][..], |surveyed| &surveyed.header);
+        let header = self.hints.surveyed.map_or(&[][..], |surveyed| &surveyed.header);
         let later = header.iter().skip(fields.len()).map(|field| field.name.as_str());
         let bound =
             table.bind(&fields.iter().map(|field| field.name.as_str()).chain(later).collect::<Vec<_>>());
@@ -184,7 +185,7 @@ impl<'a> Builder<'a> {
             let position = bound[number].ok_or(Halt::Misfit)?;
             let kind = table.columns[position].kind;
             let wanted = header.get(number).map_or(field.kind, |surveyed| surveyed.kind);
-            let fits = match Demand::of(field.policy.declared.is_some(), self.guide.rescues) {
+            let fits = match Demand::of(field.policy.declared.is_some(), self.hints.rescues) {
                 Demand::Exactly => Some(kind) == field.policy.declared,
                 Demand::Keep => kind != ColumnType::Untyped || wanted == kind,
                 Demand::Widen => table.columns[position].joined(field.policy.kind_in(kind, wanted)) == kind,
@@ -192,15 +193,15 @@ impl<'a> Builder<'a> {
             if !fits {
                 return Err(Halt::Misfit);
             }
-            let reading = self.guide.surveyed.and_then(|surveyed| surveyed.readings.get(number).copied());
+            let reading = self.hints.surveyed.and_then(|surveyed| surveyed.readings.get(number).copied());
             let reading = reading.unwrap_or_else(|| field.policy.first_reading());
             self.columns.push((position, Converter::new(kind, field.policy.clone(), reading)));
-            self.review.add_field(field, kind, self.guide.surveyed);
+            self.review.add_field(field, kind, self.hints.surveyed);
         }
         Ok(())
     }
 
-    /// Once the last batch is finished.
+    /// The warnings about the file's values. Call it once the last batch is finished.
     pub fn warnings(&mut self, fields: &[FileField], has_header: bool) -> Vec<String> {
         let remarks: Vec<_> = self.columns.iter().map(|(_, converter)| &converter.remarks).collect();
         self.review.warnings(fields, &remarks, has_header)
@@ -217,7 +218,7 @@ impl<'a> Builder<'a> {
         let batch = Batch {
             file,
             member: member.to_owned(),
-            table: self.place,
+            table: self.index,
             lines: std::mem::take(&mut self.lines).into(),
             columns: self.columns.iter_mut().map(|(position, it)| pack(&mut it.column, *position)).collect(),
             rescued: (self.rescued.rows() > 0).then(|| pack(&mut self.rescued, 0)),
@@ -227,7 +228,7 @@ impl<'a> Builder<'a> {
         self.columns.iter_mut().for_each(|(_, converter)| converter.remarks.finish(lines));
         let kinds = self.columns.iter().map(|(_, converter)| converter.column.kind());
         let columns = kinds.zip(batch.columns.iter().map(ColumnView::trusted)).collect();
-        self.review.add_batch(&Reviewed { columns, lines, is_last }, fields, self.guide.surveyed);
+        self.review.add_batch(&Reviewed { columns, lines, is_last }, fields, self.hints.surveyed);
         Some(batch)
     }
 }

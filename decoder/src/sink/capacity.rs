@@ -6,12 +6,12 @@ use blobsluice_model::types::ColumnType;
 
 /// What is left of a page of PostgreSQL's for one row.
 const ROW_BYTES: usize = 8160;
-/// And for one entry of an index.
+/// The most that PostgreSQL allows for one entry of an index.
 const KEY_BYTES: usize = 2704;
-/// A longer value is moved out of its row, and leaves a pointer there.
+/// PostgreSQL moves a value longer than this out of a full row, and leaves a pointer there.
 const LONGEST_IN_ROW: usize = 24;
 const POINTER_BYTES: usize = 18;
-/// A longer value is compressed in an index.
+/// In an index, PostgreSQL compresses a value longer than this.
 const LONGEST_UNCOMPRESSED: usize = 510;
 /// The room kept for `__version` in a key.
 const VERSION_BYTES: usize = 100;
@@ -24,7 +24,7 @@ pub struct SizeLimits {
 }
 
 impl SizeLimits {
-    /// `None` if every row fits.
+    /// The limits that apply to `table`. `None` if every possible row fits it.
     pub fn of(table: &Table) -> Option<Self> {
         let layout = &table.layout;
         let own_texts = 1 + [layout.version, layout.metadata, layout.tags, layout.rescued]

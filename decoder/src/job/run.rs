@@ -1,0 +1,93 @@
+//! Runs a job until its files fit their tables, and reports what it committed.
+
+use std::time::Instant;
+
+use blobsluice_model::ledger::Outcome;
+use blobsluice_model::load::WriteModeKind;
+use blobsluice_model::report::{FileFailure, Summary};
+use blobsluice_model::{Fault, Result};
+
+use super::{Done, Job, Stop};
+
+/// Enough attempts for a survey of the head, one of the whole file, and a table that changed in between.
+const MOST_ROUNDS: usize = 4;
+
+impl Job<'_> {
+    /// Loads the files, and adds what was committed to `summary`.
+    pub async fn run(&mut self, summary: &mut Summary) -> Result<Done, Stop> {
+        let started = Instant::now();
+        let mut tables = self.existing(self.likely_tables()).await?;
+        if self.mode == WriteModeKind::Rebuild {
+            self.fit(&mut tables).await?;
+        }
+        for _ in 0..MOST_ROUNDS {
+            match self.stream(self.plan(&tables), &tables).await {
+                Ok(Some(done)) => {
+                    if self.mode != WriteModeKind::Compare {
+                        self.account(&done.outcomes, summary);
+                        self.decoder.time("load", started);
+                    }
+                    return Ok(done);
+                }
+                // A survey finds all the bad files at once.
+                Err(Stop::BadFiles(_)) if self.unsurveyed().count() > 1 => self.fit(&mut tables).await?,
+                Ok(None) => self.fit(&mut tables).await?,
+                Err(stop) => return Err(stop),
+            }
+        }
+        Err(Fault::moved("the files still do not fit their tables").into())
+    }
+
+    fn account(&self, outcomes: &[Outcome], summary: &mut Summary) {
+        let (pipeline, messages) = (&self.decoder.pipeline.name, &self.decoder.messages);
+        let mut own = Summary::default();
+        for (item, outcome) in self.items.iter().zip(outcomes) {
+            let file = &item.write.file.path;
+            match outcome {
+                Outcome::Loaded { contents, .. } => {
+                    own.files_loaded += 1;
+                    own.rows_loaded += contents.rows_loaded();
+                    own.rows_rejected += contents.rows_rejected;
+                    own.bytes_read += contents.size;
+                    own.rows_skipped += contents.rows_skipped;
+                    contents.warnings.iter().for_each(|warning| messages.warn(file, warning));
+                    if contents.rows_rejected > 0 {
+                        let count = contents.rows_rejected;
+                        messages.warn(
+                            file,
+                            &format!("{count} of its rows went to the rejects; `status` shows why"),
+                        );
+                    }
+                }
+                Outcome::Failed { fault, .. } | Outcome::Held { fault, .. } => {
+                    messages.fail(file, fault);
+                    own.files_failed += 1;
+                    own.failures.push(FileFailure { file: file.clone(), error: fault.to_string() });
+                }
+                Outcome::Unchanged { .. } => own.files_unchanged += 1,
+                Outcome::Absent => own.files_deleted += 1,
+                Outcome::Superseded => own.files_superseded += 1,
+                Outcome::Skipped { .. } | Outcome::Requeued => {}
+            }
+        }
+        let files = [
+            ("loaded", own.files_loaded),
+            ("unchanged", own.files_unchanged),
+            ("failed", own.files_failed),
+            ("deleted", own.files_deleted),
+        ];
+        for (outcome, count) in files {
+            metrics::counter!("blobsluice_files_total", "pipeline" => pipeline.clone(), "outcome" => outcome)
+                .increment(count);
+        }
+        let totals = [
+            ("blobsluice_rows_total", own.rows_loaded),
+            ("blobsluice_rejects_total", own.rows_rejected),
+            ("blobsluice_bytes_total", own.bytes_read),
+        ];
+        for (name, count) in totals {
+            metrics::counter!(name, "pipeline" => pipeline.clone()).increment(count);
+        }
+        summary.add(own);
+    }
+}

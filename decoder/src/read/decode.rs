@@ -1,0 +1,108 @@
+//! Turns a file's records into batches for tables that exist.
+
+use std::collections::HashSet;
+
+use blobsluice_config::{Mode, OnTypeConflict};
+use blobsluice_model::ledger::TableRows;
+use blobsluice_model::load::LoadPart;
+use blobsluice_model::table::Table;
+use blobsluice_model::{Fault, Result};
+
+use super::members::{Extent, each_member, read_member};
+use super::survey::Survey;
+use crate::excerpt::excerpt;
+use crate::file::File;
+use crate::halt::Halt;
+use crate::sink::{Batches, Hints, Notes, Output, Sink, Work};
+use crate::unpack::Member;
+
+/// The ledger keeps a file's warnings, and an archive may have some for each member.
+const MOST_WARNINGS: usize = 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Decoded {
+    pub fed: Vec<TableRows>,
+    pub rows_rejected: u64,
+    pub rows_skipped: u64,
+    /// The members that gave no row. A plain file is the member with no name.
+    pub empty: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Decoded {
+    /// Adds a warning for each member that had rows in `before`, the file's last version, and now has none.
+    pub fn warn_if_emptied(&mut self, before: &[TableRows]) {
+        let had_rows: HashSet<&str> =
+            before.iter().filter(|it| it.rows > 0).map(|fed| &*fed.member).collect();
+        let emptied =
+            self.empty.iter().filter(|member| had_rows.contains(member.as_str())).take(MOST_WARNINGS);
+        let warning = "it had rows and now has none; if it was cut short, have it sent again";
+        self.warnings.extend(emptied.map(|member| in_member(member, warning)));
+    }
+}
+
+fn in_member(member: &str, warning: &str) -> String {
+    if member.is_empty() { warning.to_owned() } else { format!("member {}: {warning}", excerpt(member)) }
+}
+
+/// Gives `emit` the file's rows and rejects. A batch names its file as `index`, and its table by its index in
+/// `tables`. A fault from `emit` ends the work, and is passed on as it is.
+pub fn decode(
+    file: File<'_>,
+    index: u32,
+    tables: &[Table],
+    survey: Option<&Survey>,
+    emit: &mut dyn FnMut(LoadPart) -> Result<()>,
+) -> Result<Decoded, Halt> {
+    let mut decoded = Decoded::default();
+    let mut is_taken = false;
+    each_member(file, Extent::Whole, &mut |member| {
+        is_taken = true;
+        let name = member.name.clone();
+        if file.input.size() == 0 && member.target.export_part().is_some_and(|it| it.mode == Mode::Full) {
+            decoded.warnings.push("this `full` has no bytes, so it gives the dataset no rows".to_owned());
+        }
+        let (notes, fed) =
+            build(file, member, Output { file: index, member: &name, tables, emit }, survey, Extent::Whole)?;
+        if fed.iter().all(|it| it.rows == 0) {
+            decoded.empty.push(name.clone());
+        }
+        decoded.fed.extend(fed);
+        decoded.rows_rejected += notes.rejected;
+        decoded.rows_skipped += notes.skipped;
+        decoded.warnings.extend(notes.warnings.iter().map(|(_, warning)| in_member(&name, warning)));
+        decoded.warnings.truncate(MOST_WARNINGS);
+        Ok(())
+    })?;
+    decoded.warnings.extend((!is_taken).then(|| "no rule takes any member of this archive".to_owned()));
+    Ok(decoded)
+}
+
+/// Decodes one member, and gives what was noted of it and how many rows each table got.
+pub fn build<'a>(
+    file: File<'a>,
+    member: Member<'_>,
+    output: Output<'a>,
+    survey: Option<&'a Survey>,
+    extent: Extent,
+) -> Result<(Notes, Vec<TableRows>), Halt> {
+    let surveyed = survey.and_then(|survey| survey.members.get(&member.name));
+    let rescues = file.pipeline.rules()[member.target.rule].on_type_conflict == OnTypeConflict::Rescue;
+    let hints = Hints { surveyed, settled: survey.is_some_and(|survey| survey.extent == extent), rescues };
+    let batches = Batches::new(output, file.pipeline, member.target.table.clone(), hints);
+    let mut sink = Sink::new(file.pipeline, &member.target, Work::Build(batches), extent.records());
+    sink.notes.findings = (extent == Extent::Head).then(Vec::new);
+    read_member(member, &mut sink)?;
+    let Work::Build(batches) = &mut sink.work else {
+        return Err(Fault::bug("a sink changed its work").into());
+    };
+    let fed = batches.finish(&sink.fields, &sink.roles)?;
+    let reviewed = batches.warnings(&sink.fields, sink.notes.header_line.is_some());
+    sink.notes.skipped += batches.left_out;
+    let of_survey = surveyed.into_iter().flat_map(|it| it.header_warning.iter().chain(&it.warnings)).cloned();
+    sink.warn_of_utf8();
+    for warning in of_survey.chain(reviewed) {
+        sink.warn(&warning);
+    }
+    Ok((sink.notes, fed))
+}
