@@ -79,10 +79,17 @@ fn check_header(
     };
     let otherwise = "have it sent with its header, or give such files a rule and a table of their own with `header: \
                      false`; if it is a header, declare one of its columns in `columns`";
+    let looks_like_data = |line| format!("line {line}: the header ({shown}) looks like data; {otherwise}");
 
     let before = table.as_ref().filter(|table| !table.columns.is_empty());
     let warning = match before {
-        Some(table) if named.is_empty() || table.bind(&named).iter().any(Option::is_some) => None,
+        Some(table) if named.is_empty() || table.bind(&named).iter().any(Option::is_some) => {
+            // A cell of a row of data can equal a column's name by chance.
+            let has_typed_column = table.columns.iter().any(|column| looks_typed(&column.source));
+            may_be_data
+                .filter(|_| !has_typed_column && !is_series(&named) && fits(table))
+                .map(looks_like_data)
+        }
         Some(table) => match may_be_data.filter(|_| fits(table)) {
             Some(line) => {
                 let cause = format!(
@@ -99,8 +106,7 @@ fn check_header(
         },
         None => {
             let own = grown(None, needs).filter(|own| fits(own) && !is_series(&named));
-            own.and(may_be_data)
-                .map(|line| format!("line {line}: the header ({shown}) looks like data; {otherwise}"))
+            own.and(may_be_data).map(looks_like_data)
         }
     };
     *table = grown(table.as_ref(), needs).or(table.take());

@@ -279,6 +279,93 @@ fn a_totals_row_is_named() {
 }
 
 #[test]
+fn totals_are_found_before_other_figures_and_among_subtotals() {
+    let rest = "k:text x:integer / 2: a|100 / 3: b|250 / 4: c|40";
+    for (ending, pattern) in [
+        ("Total,390\nAverage,130\n", "^Total$|^Average$"),
+        ("Subtotal,390\nVAT,78\nTotal,468\n", "^Subtotal$|^VAT$|^Total$"),
+        ("All regions,390\n", "^All regions$"),
+    ] {
+        let (content, key) =
+            (format!("k,x\na,100\nb,250\nc,40\n{ending}"), format!("skip_rows: '{pattern}'"));
+        advises("a.csv", "", &[(&content, &key, &key, rest)]);
+    }
+    let groups = "k,x\na,1\nb,2\nNorth Total,3\nc,4\nd,5\nSouth Total,9\n";
+    let (key, rest) = (r"skip_rows: '(?i)\btotal\b'", "k:text x:integer / 2: a|1 / 3: b|2 / 5: c|4 / 6: d|5");
+    advises("a.csv", "", &[(groups, key, key, rest), (&format!("{groups}Grand Total,12\n"), key, key, rest)]);
+    let balanced = "k,x\na,-1.50\nb,1.50\nTotal,0.00\n";
+    advises(
+        "a.csv",
+        "",
+        &[(balanced, "line 4", "skip_rows: ^Total", "k:text x:decimal / 2: a|-1.50 / 3: b|1.50")],
+    );
+    for tidy in ["id,k,x,note\n1,a,10,x\n2,b,20,y\n3,c,30,\n", "k,x\na,1\nb,2\nTotal Wine,7\nc,4\n"] {
+        assert_eq!(Fixture::rule("{}").load("a.csv", tidy).unwrap().warnings, "", "{tidy:?}");
+    }
+}
+
+#[test]
+fn words_for_no_value_do_not_make_a_column_text_unnoticed() {
+    let key = "null_values: [N/A]";
+    advises(
+        "a.csv",
+        "",
+        &[("k,x\na,N/A\n", "`N/A` in column x…`null_values`", key, "k:text x:untyped / 2: a|∅")],
+    );
+    let mut fixture = Fixture::rule("{}");
+    fixture.load("a.csv", "k,x\na,late\n").unwrap();
+    assert_eq!(fixture.load("b.csv", "k,x,y\nb,N/A,1\n").unwrap().warnings, "");
+}
+
+#[test]
+fn a_month_proves_no_decimal_point() {
+    let warnings = Fixture::rule("{}").load("a.csv", "m;x\n10.2026;2.155\n").unwrap().warnings;
+    assert!(warnings.contains("`2.155` in column x") && warnings.contains("decimal_separator"), "{warnings}");
+}
+
+#[test]
+fn formats_and_strip_make_no_other_value() {
+    let date = "{columns: {x: {type: date, formats: ['%d/%m/%Y']}}}";
+    let number =
+        |strip: &str| format!("{{delimiter: ';', columns: {{x: {{type: decimal, strip: '{strip}'}}}}}}");
+    check(
+        "a.csv",
+        &[
+            (
+                date,
+                "x\n05/06/2026\n06/27/2026\n2026-07-04\n",
+                "x:date / 2: 2026-06-05 / 4: 2026-07-04 / 3! 06/27/2026",
+            ),
+            (&number("Fr "), "x\nFr 5\nFr. 500\n", "x:decimal / 2: 5 / 3! Fr. 500"),
+            (&number("Fr. "), "x\nFr. 12.50\nFr.500\n", "x:decimal / 2: 12.50 / 3: 500"),
+            (&number("EUR "), "x\n2E3 EUR\nEUR 7\n", "x:decimal / 2: 2e3 / 3: 7"),
+            (
+                &number("$,"),
+                "x\n$1,234.50\n12,34,567\n$.50\n",
+                "x:decimal / 2: 1234.50 / 3: 1234567 / 4: 0.50",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn a_later_header_that_may_mean_something_else_draws_a_warning() {
+    for (first, later, words) in [
+        ("id,type,email\n1,phone,a@x\n", "2,email,b@x\n3,phone,c@x\n", "looks like data"),
+        ("k,Amount $\na,1\n", "k,Amount %\nb,2\n", "`Amount %` feeds column amount__"),
+        ("k,delta+\na,1\n", "k,delta-\nb,2\n", "`delta-` feeds"),
+        ("k,Order-No #\na,1\n", "k,order no #\nb,2\n", ""),
+        ("k,2025,2026\na,1,2\n", "k,2026,2027\nb,3,4\n", ""),
+    ] {
+        let mut fixture = Fixture::rule("{}");
+        fixture.load("a.csv", first).unwrap();
+        let warnings = fixture.load("b.csv", later).unwrap().warnings;
+        assert!(warnings.contains(words) && warnings.is_empty() == words.is_empty(), "{later:?}: {warnings}");
+    }
+    assert!(Fixture::rule("{key: [id]}").failure("a.csv", "1,a\n2,b\n").to_string().contains("`header`"));
+}
+
+#[test]
 fn skipped_rows_are_neither_short_nor_bad() {
     let content = "k,x\n# a, b, c\na,1\n#\nb,2\n";
     quietly("a.csv", &[("{skip_rows: '^#'}", content, "k:text x:integer / 3: a|1 / 5: b|2")]);

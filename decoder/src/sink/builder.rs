@@ -204,7 +204,12 @@ impl<'a> Builder<'a> {
     /// The warnings about the file's values. Call it once the last batch is finished.
     pub fn warnings(&mut self, fields: &[FileField], has_header: bool) -> Vec<String> {
         let remarks: Vec<_> = self.columns.iter().map(|(_, converter)| &converter.remarks).collect();
-        self.review.warnings(fields, &remarks, has_header)
+        let mut warnings = self.review.warnings(fields, &remarks, has_header);
+        let mut bound = fields.iter().zip(&self.columns);
+        warnings.extend(
+            bound.find_map(|(field, (position, _))| field.warning_for(&self.table.columns[*position])),
+        );
+        warnings
     }
 
     /// The rows since the last batch, if there are any.

@@ -161,12 +161,15 @@ impl<'a> Sink<'a> {
         if rule.null_values.is_empty() {
             return self.take(line, values, raw);
         }
-        let values = values.map(|(field, value)| match value {
-            Value::String(text) | Value::Text(text) | Value::Number(text) if rule.lists_as_null(text) => {
-                (field, Value::Null)
+        let is_null = move |value: Value<'_>| match value {
+            Value::String(text) | Value::Text(text) | Value::Number(text) | Value::Decimal(text) => {
+                rule.lists_as_null(text)
             }
-            _ => (field, value),
-        });
+            Value::Fixed(..) => rule.lists_as_null(&value.spelled()),
+            Value::Null | Value::Loose(_) | Value::Json(_) | Value::Bytes(_) => false,
+        };
+        let values =
+            values.map(move |(field, value)| (field, if is_null(value) { Value::Null } else { value }));
         self.take(line, values, raw)
     }
 
@@ -315,10 +318,10 @@ impl<'a> Sink<'a> {
         };
         let remedy = match self.rule.format {
             Format::Csv | Format::Tsv => {
-                "check the rule's `format`, `encoding`, `delimiter`, `skip_top`, `decimal_separator`, `columns` and `key`"
+                "check that the file has its `header`, and the rule's `format`, `encoding`, `delimiter`, `skip_top`, `decimal_separator`, `columns` and `key`"
                     .to_owned()
             }
-            Format::Xlsx => "check the rule's `records`, `columns` and `key`; if the header has two rows, or is \
+            Format::Xlsx => "check the rule's `records`, `header`, `columns` and `key`; if the header has two rows, or is \
                              further down, set `skip_top` to the number of rows above its last"
                 .to_owned(),
             Format::Jsonl => format!(

@@ -13,8 +13,8 @@ use crate::typing::{Obstacle, Profile, Remark, Remarks};
 pub const HEAD_RECORDS: u64 = 10_000;
 /// When files are joined end to end, the header of each may still start with one of these.
 const BYTE_ORDER_MARK: &str = "\u{feff}";
-const FIRST_ROW_REMEDY: &str =
-    ", or set `skip_after_header` if the row holds units, or `skip_top` if it is the real header";
+const FIRST_ROW_REMEDY: &str = ", or, if the row holds units or is the real header, match it with `skip_rows`, or set \
+                                `skip_after_header` or `skip_top` if all the rule's files have such a row";
 
 #[derive(Default)]
 pub struct Review {
@@ -40,6 +40,10 @@ impl Review {
         let is_in_question =
             kind == ColumnType::Text && (field.kind == ColumnType::Untyped || expected.is_some());
         let mut profile = is_in_question.then(|| Profile::new(&field.policy, expected)).flatten();
+        if let Some(profile) = &mut profile {
+            profile.decides_type =
+                surveyed.is_some_and(|it| it.was_text.get(self.profiles.len()) == Some(&false));
+        }
         if surveyed.is_some_and(|it| it.has_decimal_commas) {
             profile.iter_mut().for_each(Profile::stand_beside_decimal_commas);
         }

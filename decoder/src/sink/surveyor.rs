@@ -38,6 +38,8 @@ pub struct Surveyed {
     pub readings: Vec<Reading>,
     /// By field: the type that its column would have, if this file did not make it text.
     pub expected: Vec<Option<ColumnType>>,
+    /// By field: whether its column was text before this file.
+    pub was_text: Vec<bool>,
     pub has_decimal_commas: bool,
     /// Some spelling stayed open, which the rest of a file may settle.
     pub has_doubt: bool,
@@ -122,6 +124,7 @@ impl Surveyor {
             rows: notes.rows,
             readings: Vec::new(),
             expected: Vec::new(),
+            was_text: Vec::new(),
             has_decimal_commas: self.evidence.iter().any(Evidence::proves_decimal_commas),
             has_doubt: false,
             header_warning: None,
@@ -161,6 +164,7 @@ impl Surveyor {
             }
             let (kind, beyond_float) = (field.policy.declared.unwrap_or(verdict.kind), verdict.beyond_float);
             surveyed.header.push(Field { name: field.name.clone(), kind, demand, beyond_float });
+            surveyed.was_text.push(existing == Some(ColumnType::Text));
             surveyed.readings.push(verdict.reading);
             surveyed
                 .expected

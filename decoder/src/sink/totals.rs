@@ -1,4 +1,6 @@
-//! Notices a last row that holds the sums of the rows above it.
+//! Notices a row at the end of a file that holds the sums of rows above it.
+
+use std::ops::Range;
 
 use blobsluice_config::RowPattern;
 use blobsluice_model::batch::ColumnView;
@@ -7,39 +9,29 @@ use blobsluice_model::types::ColumnType;
 use crate::excerpt::excerpt;
 use crate::typing::{approximate, shown};
 
-/// Rows with no number, such as the date of a report, may follow the totals.
+/// How many rows may follow the totals, such as an average or the date of a report.
 const MOST_FOOTERS: usize = 3;
 /// In a column with fewer numbers than this, the last is often the sum of the others by chance.
 const MANY_TERMS: u64 = 4;
-const LABELS: [&str; 20] = [
-    "total",
-    "totals",
-    "subtotal",
-    "sum",
-    "summe",
-    "gesamt",
-    "gesamtsumme",
-    "insgesamt",
-    "totale",
-    "totaal",
-    "totalt",
-    "totaux",
-    "somme",
-    "suma",
-    "razem",
-    "celkem",
-    "итого",
-    "всего",
-    "合计",
-    "合計",
+#[rustfmt::skip]
+const LABELS: [&str; 27] = [
+    "total", "totals", "subtotal", "overall", "sum", "summe", "zwischensumme", "gesamt", "gesamtsumme",
+    "insgesamt", "totale", "totaal", "totalt", "totaux", "somme", "suma", "razem", "celkem",
+    "yhteensä", "összesen", "toplam", "ukupno", "итого", "всего", "合计", "合計", "总计",
 ];
+
+/// One batch's columns, in the order of the file's fields.
+type Columns<'a> = [(ColumnType, ColumnView<'a>)];
 
 #[derive(Default)]
 pub struct Totals {
     /// Each field's sum over all the rows so far.
     columns: Vec<Sum>,
     rows: u64,
-    last: Option<LastRow>,
+    /// The rows among the last few in which some number could be a sum.
+    candidates: Vec<Candidate>,
+    /// The line of the last row that has a number.
+    last_line: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -50,12 +42,17 @@ struct Sum {
     filled: u64,
 }
 
-/// The last row that has a number, if one of its numbers could be a sum.
-struct LastRow {
+struct Candidate {
     line: u64,
-    /// How each field spells its numbers and dates.
+    /// One for each field.
     cells: Vec<Cell>,
     rows_above: u64,
+    /// Each field's sum as far as this row, which is among the terms.
+    sums: Vec<Sum>,
+    /// The row totals only the group of rows since an earlier labelled row, and `sums` are those of that group.
+    is_subtotal: bool,
+    /// The first cells of the later rows that have numbers, such as `VAT` or `Average`.
+    later_labels: Vec<String>,
 }
 
 enum Cell {
@@ -75,74 +72,147 @@ impl Cell {
 }
 
 impl Totals {
-    /// Adds one batch, whose `columns` are in the order of the file's fields.
-    pub fn add(&mut self, columns: &[(ColumnType, ColumnView<'_>)], lines: &[[u8; 8]]) {
+    pub fn add(&mut self, columns: &Columns<'_>, lines: &[[u8; 8]]) {
         let rows = lines.len();
         self.columns.resize(columns.len(), Sum::default());
         for (sum, &(kind, view)) in self.columns.iter_mut().zip(columns) {
             sum.add(kind, view, rows);
         }
+        let all_rows = self.rows + rows as u64;
+        self.candidates.retain(|it| all_rows - it.rows_above <= 1 + MOST_FOOTERS as u64);
         let has_number =
             |row: &usize| columns.iter().any(|(kind, view)| kind.is_number() && !view.is_null(*row));
-        if let Some(row) = (0..rows).rev().take(1 + MOST_FOOTERS).find(has_number) {
-            let (line, rows_above) = (u64::from_le_bytes(lines[row]), self.rows + row as u64);
-            let has_sum = self.columns.iter().zip(columns).any(|(sum, &(kind, view))| {
-                number(kind, view, row).is_some_and(|last| sum.is_totalled_by(last, true))
-            });
-            let cells = columns.iter().map(|&(kind, view)| Cell::at(kind, view, row));
-            self.last = has_sum.then(|| LastRow { line, cells: cells.collect(), rows_above });
-        } else if rows > MOST_FOOTERS {
-            self.last = None;
+        let ending = (rows.saturating_sub(1 + MOST_FOOTERS)..rows).filter(has_number);
+        let last = ending.clone().next_back();
+        for row in ending {
+            self.last_line = u64::from_le_bytes(lines[row]);
+            let first_text = first_text(columns, row);
+            for earlier in &mut self.candidates {
+                earlier.later_labels.extend(first_text.map(str::to_owned));
+            }
+            let is_labelled = first_text.and_then(label_in).is_some();
+            if is_labelled || Some(row) == last {
+                self.candidates.extend(self.candidate(columns, row, rows, is_labelled));
+            }
         }
-        self.rows += rows as u64;
+        self.rows = all_rows;
+    }
+
+    /// `rows` is the length of the batch, all of which has been added.
+    fn candidate(
+        &self,
+        columns: &Columns<'_>,
+        row: usize,
+        rows: usize,
+        is_labelled: bool,
+    ) -> Option<Candidate> {
+        let total_of = |field: usize, rows: Range<usize>| {
+            let (kind, view) = columns[field];
+            rows.filter_map(|row| number(kind, view, row)).sum::<f64>()
+        };
+        let with_total = |field: usize, total: f64| Sum { total, ..self.columns[field] };
+        let in_file =
+            |field: usize| with_total(field, self.columns[field].total - total_of(field, row + 1..rows));
+        let has_sum = |sum: &dyn Fn(usize) -> Sum| {
+            columns.iter().enumerate().any(|(field, &(kind, view))| {
+                number(kind, view, row).is_some_and(|last| sum(field).is_totalled_by(last, true))
+            })
+        };
+        let found = |sum: &dyn Fn(usize) -> Sum, is_subtotal| Candidate {
+            line: self.last_line,
+            cells: columns.iter().map(|&(kind, view)| Cell::at(kind, view, row)).collect(),
+            rows_above: self.rows + row as u64,
+            sums: (0..columns.len()).map(sum).collect(),
+            is_subtotal,
+            later_labels: Vec::new(),
+        };
+        if has_sum(&in_file) {
+            return Some(found(&in_file, false));
+        } else if !is_labelled {
+            return None;
+        }
+        let earlier_label =
+            (0..row).rfind(|above| first_text(columns, *above).and_then(label_in).is_some())?;
+        let in_group = |field: usize| with_total(field, total_of(field, earlier_label + 1..row + 1));
+        has_sum(&in_group).then(|| found(&in_group, true))
     }
 
     /// The row's line and the warning, if there is such a row. `stray_texts` are the lines at which a column of
     /// numbers or dates has its only text.
     pub fn warning(&self, names: &[&str], stray_texts: &[u64]) -> Option<(u64, String)> {
-        let LastRow { line, cells, rows_above } = self.last.as_ref()?;
+        self.candidates.iter().find_map(|row| {
+            let is_stray = stray_texts.contains(&row.line);
+            let (field, sum) = row.likely_sum(row.line == self.last_line, is_stray)?;
+            let (line, remedy) = (row.line, row.remedy(field, sum));
+            let rebuild = if is_stray { ", and run `resync --rebuild`" } else { "" };
+            let (sum, name) = (excerpt(&sum.to_string()), names[field]);
+            let cause = format!(
+                "{sum} in column {name} is the sum of the rows above, and this totals row loads as data"
+            );
+            Some((line, format!("line {line}: {cause}; {remedy}{rebuild}")))
+        })
+    }
+}
+
+impl Candidate {
+    /// The first field that holds a sum, with that sum, unless chance would explain it. `is_last` says that no later
+    /// row has a number, and `is_stray` that this row has the only text of a column of numbers or dates.
+    fn likely_sum(&self, is_last: bool, is_stray: bool) -> Option<(usize, f64)> {
+        let cells = &self.cells;
         let texts =
             || cells.iter().filter_map(|cell| if let Cell::Other(text) = cell { Some(text) } else { None });
-        let says_total = texts().any(|text| is_label(text));
+        let says_total = texts().any(|text| label_in(text).is_some());
         let numbers = cells.iter().enumerate().filter_map(|(field, cell)| match cell {
             Cell::Number(number) => Some((field, *number)),
             _ => None,
         });
         let (sums, others): (Vec<_>, Vec<_>) =
-            numbers.partition(|(field, number)| self.columns[*field].is_totalled_by(*number, says_total));
+            numbers.partition(|(field, number)| self.sums[*field].is_totalled_by(*number, says_total));
         let &(field, sum) = sums.first()?;
 
         // 1, 2, 3 is a sum too, so the weaker signs count only where chance is unlikely.
         let has_many_digits = sum.to_string().trim_matches(['-', '0']).len() >= 3;
-        let has_many_terms = self.columns[field].terms >= MANY_TERMS;
+        let has_many_terms = self.sums[field].terms >= MANY_TERMS;
+        // A number in the first cell is more often an id than a sum.
+        let has_several_sums = sums.len() > 1 && field > 0;
         let is_gap =
-            |field: usize| matches!(cells[field], Cell::Empty) && self.columns[field].filled >= *rows_above;
+            |field: usize| matches!(cells[field], Cell::Empty) && self.sums[field].filled >= self.rows_above;
         let has_gap = is_gap(0)
-            || ((0..cells.len()).any(is_gap) && (has_many_digits || has_many_terms || sums.len() > 1));
-        let has_other_label = texts().count() == 1 && others.is_empty() && has_many_digits && has_many_terms;
-        let is_stray = stray_texts.contains(line);
-        if !(says_total || is_stray || has_other_label || (has_gap && others.len() <= sums.len())) {
-            return None;
-        }
+            || ((0..cells.len()).any(is_gap) && (has_many_digits || has_many_terms || has_several_sums));
+        let has_other_label = texts().count() == 1
+            && others.is_empty()
+            && has_many_terms
+            && (has_many_digits || sum.abs() >= 100.0);
+        let has_weaker_sign = is_stray || has_other_label || (has_gap && others.len() <= sums.len());
+        (says_total || (is_last && has_weaker_sign)).then_some((field, sum))
+    }
 
-        let remedy = match cells.iter().find(|cell| !matches!(cell, Cell::Empty)) {
-            Some(Cell::Other(label)) => format!("set {}", skip_rows_for(label)),
-            _ => "it starts with no label for `skip_rows` to match, so have it sent with one, or set `skip_bottom` \
-                  if all the rule's CSV or xlsx files end so"
-                .to_owned(),
+    fn remedy(&self, field: usize, sum: f64) -> String {
+        let Some(Cell::Other(text)) = self.cells.iter().find(|cell| !matches!(cell, Cell::Empty)) else {
+            return "it starts with no label for `skip_rows` to match, so have it sent with one, or set `skip_bottom` \
+                    if all the rule's CSV or xlsx files end so"
+                .to_owned();
         };
-        let rebuild = if is_stray { ", and run `resync --rebuild`" } else { "" };
-        let (sum, name) = (excerpt(&sum.to_string()), names[field]);
-        let cause =
-            format!("{sum} in column {name} is the sum of the rows above, and this totals row loads as data");
-        Some((*line, format!("line {line}: {cause}; {remedy}{rebuild}")))
+        // Each group's subtotal may have the group's name beside the label.
+        let group_label = label_in(text).filter(|_| self.is_subtotal);
+        let first =
+            group_label.map_or_else(|| RowPattern::matching(text), |label| format!(r"(?i)\b{label}\b"));
+        let later =
+            self.later_labels.iter().filter(|it| group_label.is_none() || label_in(it) != group_label);
+        let patterns: Vec<_> = [first].into_iter().chain(later.map(|it| RowPattern::matching(it))).collect();
+        let follows_subtotals = !self.is_subtotal && self.sums[field].is_doubled_by_subtotals(sum);
+        let more = if follows_subtotals { ", and extend it to match the subtotals above" } else { "" };
+        format!("set {}{more}", skip_rows(&patterns.join("|")))
     }
 }
 
 /// The key and value that skip the rows whose first filled cell is this one, as YAML spells them.
 pub fn skip_rows_for(cell: &str) -> String {
-    let pattern = RowPattern::matching(cell).replace('\'', "''");
-    format!("`skip_rows: '{pattern}'`")
+    skip_rows(&RowPattern::matching(cell))
+}
+
+fn skip_rows(pattern: &str) -> String {
+    format!("`skip_rows: '{}'`", pattern.replace('\'', "''"))
 }
 
 impl Sum {
@@ -165,18 +235,37 @@ impl Sum {
     /// `last` is among the terms. A row that says that it is a total may be rounded, or come after subtotals.
     fn is_totalled_by(self, last: f64, says_total: bool) -> bool {
         let above = self.total - last;
-        let is_near = |sum: f64, share: f64| (sum - last).abs() <= last.abs() * share;
-        match says_total {
-            _ if last == 0.0 => false,
-            true => is_near(above, 1e-3) || is_near(above / 2.0, 1e-9),
-            false => self.terms > 2 && is_near(above, 1e-9),
+        match (says_total, last == 0.0) {
+            // Amounts that cancel out, as in a journal.
+            (true, true) => self.terms > 1 && above.abs() < 1e-6,
+            (true, false) => is_near(above, last, 1e-3) || self.is_doubled_by_subtotals(last),
+            (false, true) => false,
+            (false, false) => self.terms > 2 && is_near(above, last, 1e-9),
         }
+    }
+
+    fn is_doubled_by_subtotals(self, last: f64) -> bool {
+        last != 0.0 && is_near((self.total - last) / 2.0, last, 1e-9)
     }
 }
 
-fn is_label(text: &str) -> bool {
+fn is_near(sum: f64, wanted: f64, share: f64) -> bool {
+    (sum - wanted).abs() <= wanted.abs() * share
+}
+
+/// The row's first filled cell, if it is text.
+fn first_text<'a>(columns: &Columns<'a>, row: usize) -> Option<&'a str> {
+    match columns.iter().find(|(_, view)| !view.is_null(row))? {
+        (ColumnType::Text, view) => str::from_utf8(view.bytes(row)).ok(),
+        _ => None,
+    }
+}
+
+/// The word of `text` that says that its row is a total.
+fn label_in(text: &str) -> Option<&'static str> {
     let text = text.to_lowercase();
-    text.split(|it: char| !it.is_alphabetic()).any(|word| LABELS.contains(&word))
+    let mut words = text.split(|it: char| !it.is_alphabetic());
+    words.find_map(|word| LABELS.iter().copied().find(|label| *label == word))
 }
 
 #[inline(always)]

@@ -130,7 +130,7 @@ impl Converter {
                 return self.push_spelled_number(&self.policy.stripped(text));
             }
             ColumnType::Date | ColumnType::Time | ColumnType::Timestamp | ColumnType::TimestampTz => {
-                let moment = self.policy.formatted(text).or_else(|| moment::parse(trimmed(text)))?;
+                let moment = self.policy.formatted(text).or_else(|| self.policy.unformatted(text))?;
                 return self.push_moment(moment, text);
             }
             ColumnType::Boolean if declared => self.column.push_fixed(flag(trimmed(text))?.into()),
@@ -165,7 +165,9 @@ impl Converter {
             let has_usual_point = self.policy.split_by_commas && spelling.has_fraction;
             if number::has_two_readings(text) && !has_usual_point {
                 self.remarks.note(Remark::OpenSeparator, row, text);
-            } else if spelling.has_fraction || spelling.grouping == Grouping::Punctuation {
+            } else if (spelling.has_fraction && !number::could_be_month(text))
+                || spelling.grouping == Grouping::Punctuation
+            {
                 self.remarks.note(Remark::ProvenPoint, row, text);
                 self.decide_trust();
             }

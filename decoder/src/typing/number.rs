@@ -141,6 +141,41 @@ pub fn has_two_readings(text: &str) -> bool {
     text.contains(['.', ',']) && SEPARATORS.iter().all(|it| rewrite(text, *it, true, &mut scratch).is_some())
 }
 
+/// Whether the text could be a month and its year, as `10.2026` could. It then proves no decimal point.
+pub fn could_be_month(text: &str) -> bool {
+    let is_month = |month: &str| matches!(month.parse(), Ok(1..=12u8));
+    text.split_once('.')
+        .is_some_and(|(month, year)| is_month(month) && matches!(year.parse(), Ok(1900..2100u16)))
+}
+
+/// `text` without the characters of `strip`, but for those whose loss would make it another number: a letter between
+/// digits, and a decimal separator.
+pub fn stripped(text: &str, strip: &str) -> String {
+    let mut kept = String::with_capacity(text.len());
+    for (at, symbol) in text.char_indices() {
+        let (before, after) = (text[..at].chars().next_back(), &text[at + symbol.len_utf8()..]);
+        let digits_after = || after.bytes().take_while(u8::is_ascii_digit).count();
+        let is_kept = match (symbol, before) {
+            // The point of `Fr. 500` is part of the word. If it is not to be stripped, the value is no number.
+            ('.' | ',', Some(letter)) if letter.is_alphabetic() && !strip.contains(symbol) => {
+                return text.to_owned();
+            }
+            _ if !strip.contains(symbol) => true,
+            ('.' | ',', Some(letter)) if letter.is_alphabetic() => false,
+            ('.' | ',', _) => {
+                let digits = digits_after();
+                !matches!(digits, 0 | 3) && !after[digits..].starts_with(symbol)
+            }
+            (_, Some('0'..='9')) => symbol.is_alphabetic() && digits_after() > 0,
+            _ => false,
+        };
+        if is_kept {
+            kept.push(symbol);
+        }
+    }
+    kept
+}
+
 /// Digits, an `e` and more digits, as in `12E3`: a code as often as a number.
 pub fn is_bare_exponent(text: &str) -> bool {
     let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());

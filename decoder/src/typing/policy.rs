@@ -6,8 +6,8 @@ use std::sync::Arc;
 use blobsluice_config::{ColumnRule, DateOrder, DecimalSeparator, Rule, Zone};
 use blobsluice_model::types::ColumnType;
 
-use super::moment::{self, Moment};
-use super::number::{Grouping, Style};
+use super::moment::{self, Day, Moment};
+use super::number::{self, Grouping, Style};
 use super::value::Value;
 use crate::excerpt::excerpt;
 
@@ -80,7 +80,7 @@ impl Policy {
     /// Without the characters of `strip`, and the spaces around what is left.
     pub(super) fn stripped<'a>(&self, text: &'a str) -> Cow<'a, str> {
         match self.spelling.as_ref().filter(|column| !column.strip.is_empty()) {
-            Some(column) => text.replace(|it| column.strip.contains(it), "").trim().to_owned().into(),
+            Some(column) => number::stripped(text, &column.strip).trim().to_owned().into(),
             None => text.trim().into(),
         }
     }
@@ -89,6 +89,14 @@ impl Policy {
     pub(super) fn formatted(&self, text: &str) -> Option<Moment> {
         let (column, kind) = self.spelling.as_ref().zip(self.declared)?;
         column.formats.iter().find_map(|format| format.parse(text.trim(), kind)).map(Moment::from)
+    }
+
+    /// By the usual spellings. Beside `formats`, only `date_order` may say whether the day or the month comes first,
+    /// or `06/27/2026` would pass among dates that `%d/%m/%Y` has read the other way.
+    pub(super) fn unformatted(&self, text: &str) -> Option<Moment> {
+        let has_formats = self.spelling.as_ref().is_some_and(|column| !column.formats.is_empty());
+        let moment = moment::parse(text.trim().as_bytes())?;
+        (!has_formats || self.order.is_some() || matches!(moment.day, Day::Certain(_))).then_some(moment)
     }
 
     /// The reason to give for a value that the column called `name`, of this type, cannot hold.

@@ -13,12 +13,16 @@ use super::remarks::{Remark, Remarks};
 use super::value::Value;
 use crate::excerpt::Example;
 
+const LIST_AS_NULL: &str = "list the value in `null_values` if it means none in every column";
+
 pub struct Profile {
     policy: Policy,
     /// The type that the column has, or would have, without this file.
     expected: Option<ColumnType>,
     /// The file says which of its values are strings, so their spelling gives them no type.
     pub has_strings: bool,
+    /// The column was not text before this file.
+    pub decides_type: bool,
     evidence: Evidence,
     counts: [u64; Look::COUNT],
     first: [Option<Example>; Look::COUNT],
@@ -44,6 +48,7 @@ impl Profile {
             policy: policy.clone(),
             expected: expected.filter(|kind| Look::in_column(*kind).is_some()),
             has_strings: false,
+            decides_type: false,
             evidence: Evidence::new(policy.clone(), ColumnType::Untyped),
             counts: Default::default(),
             first: Default::default(),
@@ -110,7 +115,13 @@ impl Profile {
             let (cause, remedy) = (doubt.cause(column), doubt.remedy().to_owned());
             return vec![Obstacle { line: doubt.example.line, cause, remedy }];
         }
-        let Some(family) = self.intended_family(insists) else { return Vec::new() };
+        let Some(family) = self.intended_family(insists) else {
+            // Such a column would stay text for good, whatever later files bring.
+            let has_no_values = self.decides_type && self.count(Look::NoValue) == self.total();
+            let remedy = format!("{LIST_AS_NULL}, or declare the column's type in `columns`");
+            let example = self.first[Look::NoValue as usize].as_ref().filter(|_| has_no_values);
+            return Vec::from_iter(example.map(|it| obstacle(it, "seems to stand for no value", remedy)));
+        };
         let mut found = Vec::new();
         for look in Look::VARIANTS.iter().filter(|look| look.family() == Some(family)) {
             if let Some((example, (problem, remedy))) =
@@ -131,15 +142,14 @@ impl Profile {
         let first_other =
             others.filter_map(|look| self.first[*look as usize].as_ref()).min_by_key(|it| it.line);
         if let Some(example) = first_other.filter(|_| could_be_typed) {
-            let remedy =
-                "declare the column's type in `columns`, or list the value in `null_values` if it means none";
-            found.push(obstacle(example, &format!("is no {noun}"), remedy.to_owned()));
+            let remedy = format!("declare the column's type in `columns`, or {LIST_AS_NULL}");
+            found.push(obstacle(example, &format!("is no {noun}"), remedy));
         }
         if let Some(string) = remarks.get(Remark::String)
             && found.is_empty()
             && ((is_mixed && family != Look::Date) || self.has_non_iso_date)
         {
-            let problem = format!("is a string that spells a {noun}");
+            let problem = format!("is a string, and the column holds {noun}s");
             found.push(obstacle(string, &problem, "declare the column's type in `columns`".to_owned()));
         }
         found
@@ -192,7 +202,12 @@ impl Profile {
         match choices.is_empty() {
             true => "declare it in `columns`, with its `type` and a pattern in `formats` for each spelling"
                 .to_owned(),
-            false => format!("declare it in `columns` as {}", choices.join(" or ")),
+            false => {
+                let declarations = choices.join(" or ");
+                let century =
+                    if declarations.contains("%y") { ", where `%y` is a year from 1970 to 2069" } else { "" };
+                format!("declare it in `columns` as {declarations}{century}")
+            }
         }
     }
 

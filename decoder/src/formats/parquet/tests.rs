@@ -107,6 +107,8 @@ fn the_rule_reads_bytes_and_strings_as_it_declares() {
     assert_eq!(shown("columns: {v: json}", bytes()), r#"v:json / 1: "né" / 2! {"v":"\\xff"}"#);
     let strings = written(StringArray::from(vec!["1", "2", "N/A"]));
     assert_eq!(shown("null_values: [N/A], columns: {v: integer}", strings), "v:integer / 1: 1 / 2: 2 / 3: ∅");
+    let numbers = written(Float64Array::from(vec![1.5, -999.0, f64::NAN]));
+    assert_eq!(shown("null_values: ['-999', 'NaN']", numbers), "v:float / 1: 1.5 / 2: ∅ / 3: ∅");
     let times = written(TimestampMicrosecondArray::from(vec![0]));
     let zoned = shown("timezone: Asia/Tokyo, columns: {v: timestamptz}", times);
     assert_eq!(zoned, "v:timestamptz / 1: 1969-12-31 15:00:00+00");

@@ -67,15 +67,19 @@ impl Cell {
     }
 }
 
-/// A number format that pads with zeros, such as `00000` or `00000-0000`.
-pub struct Padding(String);
+/// A number format that pads with zeros, such as `00000`, `00000-0000` or `[<=99999]00000;00000-0000`.
+pub struct Padding {
+    pattern: String,
+    /// The greatest number that `pattern` is for, and the pattern for those above it.
+    above: Option<(u64, String)>,
+}
 
 impl Padding {
     pub fn of(format: &str) -> Option<Self> {
-        let pattern = format.split(';').next()?.replace(['\\', '"'], "");
-        let pattern = pattern.trim();
-        let is_digits = pattern.starts_with('0') && pattern.chars().all(|it| matches!(it, '0' | '-' | ' '));
-        (is_digits && pattern.len() > 1).then(|| Self(pattern.to_owned()))
+        let mut sections = format.split(';');
+        let first = sections.next()?;
+        let limit = first.split_once("[<=").and_then(|(_, rest)| rest.split_once(']')?.0.parse().ok());
+        Some(Self { pattern: zero_pattern(first)?, above: limit.zip(sections.next().and_then(zero_pattern)) })
     }
 
     /// The number as the sheet shows it. `None` if that would round it, or if it is negative.
@@ -83,10 +87,31 @@ impl Padding {
         if !number.bytes().all(|byte| byte.is_ascii_digit()) {
             return None;
         }
+        let pattern = match &self.above {
+            Some((limit, above)) if number.parse::<u64>().is_ok_and(|number| number > *limit) => above,
+            _ => &self.pattern,
+        };
         let mut digits = number.chars().rev();
         let fill = |symbol| if symbol == '0' { digits.next().unwrap_or('0') } else { symbol };
-        let mut shown: Vec<char> = self.0.chars().rev().map(fill).collect();
+        let mut shown: Vec<char> = pattern.chars().rev().map(fill).collect();
         shown.extend(digits);
         Some(shown.into_iter().rev().collect())
     }
+}
+
+/// One section of a number format without its colour, locale and spacing, if what is left is zeros and separators.
+fn zero_pattern(section: &str) -> Option<String> {
+    let (mut symbols, mut pattern) = (section.chars(), String::new());
+    while let Some(symbol) = symbols.next() {
+        match symbol {
+            '[' => _ = symbols.find(|it| *it == ']'),
+            // The next character only says how wide a gap is, or what fills it.
+            '_' | '*' => _ = symbols.next(),
+            '\\' | '"' => {}
+            _ => pattern.push(symbol),
+        }
+    }
+    let pattern = pattern.trim();
+    let is_digits = pattern.starts_with('0') && pattern.chars().all(|it| matches!(it, '0' | '-' | ' '));
+    (is_digits && pattern.len() > 1).then(|| pattern.to_owned())
 }

@@ -96,6 +96,13 @@ fn a_format_that_pads_with_zeros_keeps_them() {
     assert!(read("", &content).0.starts_with("zip:text plus4:text price:integer"));
     assert!(read("", &content).0.contains("2: 01067|02134-1001|5"));
     assert!(read("columns: {zip: integer}", &content).0.contains("2: 1067|"));
+    let either = r"[<=99999]00000;00000\-0000";
+    let formats = ["00000_)", "00000_ ", "[$-407]00000", "[Blue]00000", either].map(|it| (it, 1067, "01067"));
+    for (format, number, shown) in formats.into_iter().chain([(either, 21_341_001, "02134-1001")]) {
+        let format = Format::new().set_num_format(format);
+        let content = sheet(|sheet| sheet.write(0, 0, "zip")?.write_with_format(1, 0, number, &format));
+        assert_eq!(read("", &content).0, format!("zip:text / 2: {shown}"));
+    }
 }
 
 #[test]

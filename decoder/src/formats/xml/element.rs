@@ -1,5 +1,6 @@
 //! One element of a record, and the columns or JSON that it becomes.
 
+use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use blobsluice_model::Fault;
@@ -98,8 +99,16 @@ impl Element {
                 sink.warn_once("namesakes", || {
                     format!(
                         "record {record}: two attributes or elements of different kinds or namespaces are called \
-                         {name}. They get columns in the order in which each file first shows them, so compare \
-                         those columns between files"
+                         {name}. They get columns in the order in which each file first shows them, and a file \
+                         that has only one of them feeds the first column, so compare those columns between files"
+                    )
+                });
+            }
+            if let Some(inner) = group.iter().find_map(|element| element.inner_namesake()) {
+                sink.warn_once("inner namesakes", || {
+                    format!(
+                        "record {record}: in column {name}, two attributes or elements of different kinds or \
+                         namespaces are called {inner}, and the JSON has their values in one array"
                     )
                 });
             }
@@ -113,6 +122,15 @@ impl Element {
             row.push(keys.field("#text", OWN_TEXT, record, sink)?, value(text));
         }
         Ok(())
+    }
+
+    /// A name that two different things within this element share.
+    fn inner_namesake(&self) -> Option<&str> {
+        let mut keys = HashMap::new();
+        self.parts.iter().find_map(|part| {
+            let is_namesake = *keys.entry(part.name()).or_insert(&part.key) != &part.key;
+            if is_namesake { Some(part.name()) } else { part.inner_namesake() }
+        })
     }
 
     fn name(&self) -> &str {

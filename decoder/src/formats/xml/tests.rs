@@ -55,6 +55,13 @@ fn a_name_is_known_by_its_namespace_and_not_its_prefix() {
 }
 
 #[test]
+fn namesakes_within_a_column_draw_a_warning() {
+    let warnings = |xml| Fixture::rule("{format: xml}").load("a.xml", xml).unwrap().warnings;
+    assert!(warnings("<r><e><n id='3'><id>4</id></n></e></r>").contains("in column n, two"));
+    assert_eq!(warnings("<r><e><n><id>3</id><id>4</id></n></e></r>"), "");
+}
+
+#[test]
 fn the_declaration_names_the_encoding() {
     let content = b"<?xml version='1.0' encoding='ISO-8859-1'?><r><p>Z\xfcrich</p></r>";
     assert_eq!(Fixture::rule("{format: xml}").show("a.xml", content), "_text:text / 1: Zürich");
