@@ -14,6 +14,7 @@ use tracing::Instrument;
 static PANICS: Mutex<BTreeMap<&'static str, Fault>> = Mutex::new(BTreeMap::new());
 
 /// Runs `task` in the background, [`supervised`] and within the caller's span.
+#[expect(clippy::disallowed_methods, reason = "the task is supervised")]
 pub fn spawn<T: Send + 'static>(
     name: &'static str,
     task: impl Future<Output = T> + Send + 'static,
