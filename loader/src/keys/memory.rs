@@ -1,4 +1,4 @@
-//! The keys of a single process.
+//! The idempotency keys of a single process.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -6,13 +6,18 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 
-use super::{CLAIM_LASTS, DONE_LASTS, KeyState, Keys};
+use super::idempotency::{CLAIM_LIFETIME, DONE_LIFETIME, IdempotencyKeys, KeyState};
 
-/// Past this many, the keys that are done are forgotten, so that memory does not follow the backlog.
-const MOST_KEYS: usize = 50_000;
+/// Past this many, the keys that are done are forgotten, so that memory does not grow with the backlog.
+const MAX_KEYS: usize = 50_000;
 
-/// Each key's holder, which is `None` once it is done, and its expiry.
-type Entries = HashMap<String, (Option<String>, Instant)>;
+struct Entry {
+    /// `None` once the key is done.
+    holder: Option<String>,
+    expires_at: Instant,
+}
+
+type Entries = HashMap<String, Entry>;
 
 #[derive(Default)]
 pub struct MemoryKeys(Mutex<Entries>);
@@ -23,22 +28,27 @@ impl MemoryKeys {
     }
 }
 
-fn state(entries: &Entries, key: &str, own: Option<&str>) -> KeyState {
-    match entries.get(key).filter(|(_, expiry)| *expiry > Instant::now()) {
-        Some((None, _)) => KeyState::Done,
-        Some((holder, _)) if holder.as_deref() != own => KeyState::Claimed,
-        _ => KeyState::Free,
+/// The key's state as `asker` sees it, to whom its own claim is free.
+fn state(entries: &Entries, key: &str, asker: Option<&str>) -> KeyState {
+    let Some(entry) = entries.get(key).filter(|entry| entry.expires_at > Instant::now()) else {
+        return KeyState::Free;
+    };
+    match entry.holder.as_deref() {
+        None => KeyState::Done,
+        holder if holder == asker => KeyState::Free,
+        Some(_) => KeyState::Claimed,
     }
 }
 
 #[async_trait]
-impl Keys for MemoryKeys {
+impl IdempotencyKeys for MemoryKeys {
     async fn claim(&self, keys: &[String], holder: &str) -> Vec<KeyState> {
         let mut entries = self.entries();
         let claim = |key: &String| {
             let state = state(&entries, key, Some(holder));
             if state == KeyState::Free {
-                entries.insert(key.clone(), (Some(holder.to_owned()), Instant::now() + CLAIM_LASTS));
+                let expires_at = Instant::now() + CLAIM_LIFETIME;
+                entries.insert(key.clone(), Entry { holder: Some(holder.to_owned()), expires_at });
             }
             state
         };
@@ -55,11 +65,14 @@ impl Keys for MemoryKeys {
     }
 
     async fn finish(&self, keys: &[String]) {
-        let (mut entries, now) = (self.entries(), Instant::now());
-        if entries.len() > MOST_KEYS {
-            entries.retain(|_, (holder, expiry)| holder.is_some() && *expiry > now);
+        let mut entries = self.entries();
+        let now = Instant::now();
+        if entries.len() > MAX_KEYS {
+            entries.retain(|_, entry| entry.holder.is_some() && entry.expires_at > now);
         }
-        entries.extend(keys.iter().map(|key| (key.clone(), (None, now + DONE_LASTS))));
+        for key in keys {
+            entries.insert(key.clone(), Entry { holder: None, expires_at: now + DONE_LIFETIME });
+        }
     }
 
     async fn undo(&self, keys: &[String]) -> Vec<KeyState> {

@@ -1,0 +1,133 @@
+//! Reads and changes PostgreSQL's catalogue. A table bears its ownership marker as the name of its primary key.
+
+use std::collections::{HashMap, HashSet};
+
+use async_trait::async_trait;
+use blobsluice_model::Fault;
+use blobsluice_model::table::{Table, TableName};
+
+use super::alter::alter_statements;
+use super::connection::{LOCK_TIMEOUT, PostgresConnection};
+use super::dialect::{DDL, PostgresDialect};
+use super::errors::blocked_change;
+use crate::error::{Error, Result};
+use crate::sql::names::{LEDGER_SCHEMA, quoted};
+use crate::sql::{Alteration, Catalogue, Datum, Executor, MarkedTable, Naming, Row};
+use crate::transactional::MARKER_PREFIX;
+
+/// Every table as `c`, with its schema as `n`.
+const TABLES: &str = "pg_class c join pg_namespace n on n.oid = c.relnamespace";
+/// Picks one of [`TABLES`], by the parameters that [`name_parameters`] gives.
+const HAS_NAME: &str = "n.nspname = $1::name and c.relname = $2::name";
+/// Every reader queues behind a waiting ALTER, so it waits for only this many milliseconds (rule 9).
+const ALTER_TIMEOUT_MS: u64 = 500;
+
+fn name_parameters(name: &TableName) -> Vec<Datum> {
+    vec![name.schema.as_str().into(), name.name.as_str().into()]
+}
+
+#[async_trait]
+impl Catalogue for PostgresConnection {
+    async fn exists(&mut self, name: &TableName) -> Result<bool> {
+        let sql = format!("select '' from {TABLES} where {HAS_NAME}");
+        Ok(!self.query(&sql, &name_parameters(name)).await?.is_empty())
+    }
+
+    async fn marked_tables(&mut self) -> Result<HashSet<MarkedTable>> {
+        let sql = format!(
+            "select k.conname, n.nspname, c.relname from {TABLES} join pg_constraint k on k.conrelid = c.oid \
+             where k.contype = 'p' and starts_with(k.conname, '{MARKER_PREFIX}')"
+        );
+        let read = |mut row: Row| MarkedTable {
+            marker: row.text(),
+            sql_name: PostgresDialect.sql_name(&TableName { schema: row.text(), name: row.text() }),
+        };
+        Ok(self.query(&sql, &[]).await?.into_iter().map(read).collect())
+    }
+
+    async fn lock_columns(
+        &mut self,
+        name: &TableName,
+        marker: &str,
+    ) -> Result<Option<HashMap<String, String>>> {
+        let sql = format!(
+            "select a.attname, format_type(a.atttypid, a.atttypmod) from {TABLES} \
+             join pg_constraint k on k.conrelid = c.oid and k.conname = $3::name \
+             join pg_attribute a on a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped where {HAS_NAME}"
+        );
+        let mut parameters = name_parameters(name);
+        parameters.push(marker.into());
+        // Locking a missing table would be an error, and someone else's table must not be locked.
+        if self.query(&format!("{sql} limit 1"), &parameters).await?.is_empty() {
+            return Ok(None);
+        }
+        self.run_script(&format!("lock table {} in row exclusive mode", PostgresDialect.sql_name(name)))
+            .await?;
+        let rows = self.query(&sql, &parameters).await?;
+        if rows.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(rows.into_iter().map(|mut row| (row.text(), row.text())).collect()))
+    }
+
+    async fn stored_columns(&mut self, name: &TableName) -> Result<Vec<String>> {
+        let sql = format!(
+            "select a.attname from {TABLES} join pg_attribute a on a.attrelid = c.oid \
+             where {HAS_NAME} and a.attnum > 0 and not a.attisdropped and a.attgenerated = '' order by a.attnum"
+        );
+        Ok(self.query(&sql, &name_parameters(name)).await?.into_iter().map(|mut row| row.text()).collect())
+    }
+
+    async fn create_ledger_tables(&mut self) -> Result<()> {
+        create_schema_if_missing(self, LEDGER_SCHEMA).await?;
+        for statement in DDL.create_ledger() {
+            self.query(&statement, &[]).await?;
+        }
+        Ok(())
+    }
+
+    async fn create_table(&mut self, table: &Table, marker: &str) -> Result<()> {
+        create_schema_if_missing(self, &table.name.schema).await?;
+        self.query(&DDL.create_table(table, marker), &[]).await?;
+        Ok(())
+    }
+
+    async fn alter_table(
+        &mut self,
+        from: &Table,
+        to: &Table,
+        marker: &str,
+        alteration: Alteration,
+    ) -> Result<()> {
+        let actual_types = self.lock_columns(&to.name, marker).await?.unwrap_or_default();
+        let statements = alter_statements(actual_types, from, to, marker, alteration)?;
+        let script = format!(
+            "set local lock_timeout = {ALTER_TIMEOUT_MS}; {statements} set local lock_timeout = {}",
+            LOCK_TIMEOUT.as_millis()
+        );
+        let result = self.idle_client().await?.batch_execute(&script).await;
+        if let Err(error) = &result
+            && let Some(fault) = blocked_change(error, &to.name)
+        {
+            return Err(fault.into());
+        }
+        match self.handle_errors(result).await {
+            // No load holds the table, so a user does. Trying again at once would keep stalling its readers.
+            Err(Error::Locked) => {
+                let cause =
+                    format!("table {} needs a change, and another transaction keeps using it", to.name);
+                Err(Fault::passing(cause).with_remedy("end that transaction").into())
+            }
+            other => other,
+        }
+    }
+}
+
+/// `if not exists` would need the right to create schemas even where the schema is there.
+async fn create_schema_if_missing(connection: &mut PostgresConnection, schema: &str) -> Result<()> {
+    let sql = "select '' from pg_namespace where nspname = $1::name";
+    if connection.query(sql, &[schema.into()]).await?.is_empty() {
+        connection.run_script(&format!("create schema {}", quoted(schema))).await?;
+    }
+    Ok(())
+}

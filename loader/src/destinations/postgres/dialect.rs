@@ -1,0 +1,109 @@
+//! PostgreSQL's names, types and SQL.
+
+use blobsluice_model::decimal::LARGEST_EXACT_FLOAT;
+use blobsluice_model::table::{Capacity, Table, TableName};
+use blobsluice_model::types::ColumnType;
+
+use crate::destinations::common::ddl::Ddl;
+use crate::destinations::common::{ledger_writes, merge};
+use crate::sql::names::{quoted, quoted_list, staging_table};
+use crate::sql::{Datum, Expressions, Insert, Naming, Statement, Statements, columns};
+
+pub const DDL: Ddl = Ddl { naming: &PostgresDialect, byte_ordered_text: r#"text collate "C""# };
+
+pub struct PostgresDialect;
+
+impl Naming for PostgresDialect {
+    fn sql_name(&self, name: &TableName) -> String {
+        format!("{}.{}", quoted(&name.schema), quoted(&name.name))
+    }
+
+    fn is_reserved(&self, schema: &str) -> bool {
+        schema.starts_with("pg_") || schema == "information_schema"
+    }
+
+    fn type_name(&self, kind: ColumnType) -> &'static str {
+        match kind {
+            ColumnType::Untyped | ColumnType::Text => "text",
+            ColumnType::Boolean => "boolean",
+            ColumnType::Integer => "bigint",
+            ColumnType::Decimal => "numeric",
+            ColumnType::Float => "double precision",
+            ColumnType::Date => "date",
+            ColumnType::Time => "time without time zone",
+            ColumnType::Timestamp => "timestamp without time zone",
+            ColumnType::TimestampTz => "timestamp with time zone",
+            ColumnType::Json => "jsonb",
+            ColumnType::Bytes => "bytea",
+        }
+    }
+
+    fn capacity(&self) -> Capacity {
+        Capacity::PostgresPage
+    }
+}
+
+impl Expressions for PostgresDialect {
+    fn in_list(&self, value: &str, parameter: usize) -> String {
+        format!("{value} = any(${parameter})")
+    }
+
+    fn differs(&self, left: &str, right: &str) -> String {
+        format!("{left} is distinct from {right}")
+    }
+
+    /// Very large and very small numbers are tested first, since casting them to a float would be an error.
+    fn beyond_float(&self, column: &str) -> String {
+        format!(
+            "case when {column} not between -{LARGEST_EXACT_FLOAT} and {LARGEST_EXACT_FLOAT} then true \
+             when abs({column}) < 1e-307 then {column} <> 0 else {column}::float8::text::numeric <> {column} end"
+        )
+    }
+
+    fn integer_sum(&self, column: &str) -> String {
+        format!("cast(sum({column}) as bigint)")
+    }
+
+    fn with_shared_lock(&self, query: &str) -> String {
+        format!("{query} for share")
+    }
+}
+
+impl Statements for PostgresDialect {
+    /// Sends one array for each column, since the server is slow to plan thousands of parameters.
+    fn insert(&self, Insert { table, columns, rows }: Insert<'_>) -> Statement {
+        let mut arrays = vec![Vec::new(); columns.len()];
+        for row in rows {
+            for (array, datum) in arrays.iter_mut().zip(row) {
+                array.push(datum);
+            }
+        }
+        let names = quoted_list(columns.iter().copied());
+        let placeholders: Vec<_> = (1..=columns.len()).map(|number| format!("${number}")).collect();
+        Statement {
+            sql: format!("insert into {table} ({names}) select * from unnest({})", placeholders.join(",")),
+            parameters: arrays.into_iter().map(Datum::List).collect(),
+        }
+    }
+
+    fn upsert(&self, insert: Insert<'_>, key: &[&str]) -> Statement {
+        ledger_writes::upsert(self, insert, key)
+    }
+
+    fn insert_and_lock(&self, keys: Insert<'_>, selected: &[&str]) -> Vec<Statement> {
+        ledger_writes::insert_and_lock(self, keys, selected)
+    }
+
+    fn increment_table_count(&self, pipeline: &str) -> Vec<Statement> {
+        ledger_writes::increment_table_count(self, pipeline)
+    }
+
+    fn create_staging_table(&self, table: &Table) -> Vec<Statement> {
+        let (name, columns) = (staging_table(table), DDL.columns(&columns::staged(table)));
+        vec![format!("create temporary table {name} ({columns}) on commit drop").into()]
+    }
+
+    fn merge(&self, table: &Table, pipeline: &str) -> Vec<Statement> {
+        merge::merge(self, table, pipeline)
+    }
+}

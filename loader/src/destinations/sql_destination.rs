@@ -1,0 +1,31 @@
+//! Makes a Destination of any SQL database, from its connector and the SQL in `ledger` and `tables`.
+
+use async_trait::async_trait;
+
+use crate::error::Result;
+use crate::sql::{Access, Connector, SqlSession};
+use crate::transactional::{Session, TransactionalDestination};
+
+pub struct SqlDestination {
+    connector: Box<dyn Connector>,
+    pipeline: String,
+}
+
+impl SqlDestination {
+    pub fn new(connector: Box<dyn Connector>, pipeline: &str) -> Self {
+        Self { connector, pipeline: pipeline.to_owned() }
+    }
+}
+
+impl Session for SqlSession {}
+
+#[async_trait]
+impl TransactionalDestination for SqlDestination {
+    async fn read(&self) -> Result<Box<dyn Session>> {
+        Ok(Box::new(SqlSession::open(&*self.connector, &self.pipeline, Access::Read).await?))
+    }
+
+    async fn write(&self) -> Result<Box<dyn Session>> {
+        Ok(Box::new(SqlSession::open(&*self.connector, &self.pipeline, Access::Write).await?))
+    }
+}

@@ -1,0 +1,92 @@
+//! Opens connections to one SQLite file, and uses them again.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use blobsluice_config::Resolver;
+use blobsluice_model::Fault;
+use rusqlite::OpenFlags;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::block_in_place;
+
+use super::connection::{IdleConnections, SqliteConnection};
+use super::dialect::SqliteDialect;
+use super::errors::classify;
+use crate::destinations::url::URL_KEY;
+use crate::error::Result;
+use crate::sql::{Access, Connection, Connector, Dialect};
+
+/// How long a statement waits for another process to unlock the file.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Without `legacy_alter_table`, making a table anew would fail if a view reads it. With `foreign_keys`, it would
+/// cascade to other tables.
+const BEGIN: &str = "pragma journal_mode = wal; pragma cache_size = -32768; pragma legacy_alter_table = on; \
+                     pragma foreign_keys = off; begin immediate";
+
+pub struct Sqlite {
+    path: PathBuf,
+    idle: IdleConnections,
+    /// Has one permit, so that this process's writers wait in a queue and not by polling the file's lock.
+    writer: Arc<Semaphore>,
+}
+
+impl Sqlite {
+    /// `url` is `sqlite:PATH` or `sqlite://PATH`.
+    pub fn new(url: &str, resolver: &Resolver) -> Result<Self> {
+        let path = url.strip_prefix("sqlite://").or_else(|| url.strip_prefix("sqlite:")).unwrap_or(url);
+        Ok(Self {
+            path: resolver.data_path(Path::new(path), URL_KEY)?,
+            idle: IdleConnections::default(),
+            writer: Arc::new(Semaphore::new(1)),
+        })
+    }
+
+    /// With a permit, the connection is inside a transaction.
+    fn open(&self, write_permit: Option<OwnedSemaphorePermit>) -> rusqlite::Result<SqliteConnection> {
+        let writes = write_permit.is_some();
+        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        if !self.path.exists() {
+            // Any idle connections are to a file that has been deleted.
+            idle.clear();
+            // Reading must not make the file, so an empty database stands in. A missing folder is still an error.
+            if !writes && self.folder_exists() {
+                return Ok(SqliteConnection::new(rusqlite::Connection::open_in_memory()?, None, None));
+            }
+        }
+        let connection = match idle.pop() {
+            Some(connection) => connection,
+            None => rusqlite::Connection::open_with_flags(
+                &self.path,
+                OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI,
+            )?,
+        };
+        drop(idle);
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        if writes {
+            connection.execute_batch(BEGIN)?;
+        }
+        Ok(SqliteConnection::new(connection, Some(self.idle.clone()), write_permit))
+    }
+
+    fn folder_exists(&self) -> bool {
+        self.path.parent().is_none_or(|folder| folder == Path::new("") || folder.is_dir())
+    }
+}
+
+#[async_trait]
+impl Connector for Sqlite {
+    fn dialect(&self) -> &'static dyn Dialect {
+        &SqliteDialect
+    }
+
+    async fn connect(&self, access: Access) -> Result<Box<dyn Connection>> {
+        let write_permit = match access {
+            Access::Read => None,
+            Access::Write => Some(self.writer.clone().acquire_owned().await.map_err(Fault::bug)?),
+        };
+        Ok(Box::new(block_in_place(|| self.open(write_permit)).map_err(classify)?))
+    }
+}

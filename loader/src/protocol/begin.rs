@@ -1,0 +1,103 @@
+//! The start of a load: takes its locks, and compares the revisions that it was planned for with the ledger's.
+
+use std::collections::BTreeMap;
+
+use blobsluice_model::Fault;
+use blobsluice_model::ledger::LedgerEntry;
+use blobsluice_model::load::{Group, Plan, TableQuery, WriteMode};
+use blobsluice_model::table::Table;
+
+use super::load::Load;
+use super::rebuild::refuse_to_lose_user_values;
+use super::reshape::altered_by_user;
+use super::sessions::Sessions;
+use super::{locks, lost_tables};
+use crate::error::Result;
+use crate::transactional::{LockMode, Locks, Session, TableRecord, TableState};
+
+/// Does all that may have to wait for a lock. No part of the load has been read yet, so this can simply try again.
+pub async fn begin<'a>(sessions: &Sessions, plan: &'a Plan) -> Result<Load<'a>> {
+    match sessions.retry_while_locked(|| try_begin(sessions, plan)).await? {
+        Some(load) => Ok(load),
+        None => {
+            lost_tables::record_all(sessions).await?;
+            Err(Fault::moved("a table was dropped").into())
+        }
+    }
+}
+
+/// Returns `None` if one of the plan's tables is gone.
+async fn try_begin<'a>(sessions: &Sessions, plan: &'a Plan) -> Result<Option<Load<'a>>> {
+    let pipeline = &sessions.pipeline.name;
+    let mut session = sessions.write().await?;
+    session.lock(&dataset_and_table_locks(pipeline, plan)).await?;
+    let Some(tables) = check_tables(&mut *session, plan).await? else { return Ok(None) };
+    session.lock(&merge_locks(pipeline, &tables)).await?;
+    let entries = lock_and_check_files(&mut *session, plan).await?;
+    Load::start(plan, session, tables, entries).await.map(Some)
+}
+
+fn dataset_and_table_locks(pipeline: &str, plan: &Plan) -> Locks {
+    let mut wanted = Locks::new();
+    if let Some((Group::Dataset(id), _)) = &plan.guard {
+        wanted.insert(locks::dataset(pipeline, id), LockMode::Exclusive);
+    }
+    for planned in &plan.tables {
+        let mode = match planned.treatment {
+            WriteMode::Update | WriteMode::Compare => LockMode::Shared,
+            WriteMode::Refill | WriteMode::Rebuild(_) => LockMode::Exclusive,
+        };
+        wanted.insert(locks::table(pipeline, &planned.id), mode);
+    }
+    wanted
+}
+
+fn merge_locks(pipeline: &str, tables: &[TableRecord]) -> Locks {
+    let keyed = tables.iter().filter(|record| record.table.is_keyed());
+    keyed.map(|record| (locks::merge(pipeline, &record.table.key.id()), LockMode::Exclusive)).collect()
+}
+
+/// Returns the plan's tables in order, with the columns that the batches will have, or `None` if one is gone.
+async fn check_tables(session: &mut dyn Session, plan: &Plan) -> Result<Option<Vec<TableRecord>>> {
+    let ids = plan.tables.iter().map(|planned| planned.id.clone()).collect();
+    let stored = session.tables(&TableQuery::Ids(ids)).await?;
+    let mut stored: BTreeMap<_, _> =
+        stored.into_iter().map(|record| (record.table.key.id(), record)).collect();
+    let mut tables = Vec::new();
+    for planned in &plan.tables {
+        // Rule 7: the batches were typed for this revision, and nothing further on checks their types.
+        let record = stored.remove(&planned.id).filter(|record| record.table.revision == planned.revision);
+        let mut record = record.ok_or_else(|| Fault::moved("a table has changed"))?;
+        let state = session.inspect(&record).await?;
+        if !state.is_ours() {
+            return Ok(None);
+        }
+        if let WriteMode::Rebuild(wanted) = &planned.treatment {
+            // The commit checks this again. Checking now spares reading all the files first.
+            if !plan.force {
+                refuse_to_lose_user_values(session, &record.table).await?;
+            }
+            let Table { name, revision, .. } = record.table;
+            record.table = Table { name, revision: revision + 1, ..Table::clone(wanted) };
+        } else if let TableState::Altered(change) = state {
+            return Err(altered_by_user(&record.table, &change).into());
+        }
+        tables.push(record);
+    }
+    Ok(Some(tables))
+}
+
+/// Rule 1: whatever a file's outcome will be, its entry must still be the one that was claimed.
+async fn lock_and_check_files(session: &mut dyn Session, plan: &Plan) -> Result<Vec<LedgerEntry>> {
+    let files: Vec<_> = plan.files.iter().map(|planned| &planned.write.file).collect();
+    let entries = session.lock_entries(&files).await?;
+    if plan.files.iter().zip(&entries).any(|(planned, entry)| planned.revision != entry.revision) {
+        return Err(Fault::moved("a file's ledger entry has changed").into());
+    }
+    if let Some((group, sum)) = &plan.guard
+        && session.sum_of_revisions(group).await? != *sum
+    {
+        return Err(Fault::moved("another file of the table has changed").into());
+    }
+    Ok(entries)
+}

@@ -1,0 +1,31 @@
+//! The names of the locks. Loaders of different releases can share a Destination, so the names never change.
+//!
+//! Rule 8 has everyone lock a dataset, then tables, then the tables' merges, then files. A dataset and its tables are
+//! asked for together, and come in that order because "dataset" sorts before "table".
+
+use crate::transactional::{LockMode, Locks};
+
+/// Guards the making of the ledger, and every pipeline's settings.
+pub const LEDGER: &str = "ledger";
+
+/// Guards the names of new tables and schemas, since two transactions that take one name would fail in the catalogue.
+pub const NAMES: &str = "names";
+
+/// Makes the loads of one dataset take turns.
+pub fn dataset(pipeline: &str, dataset_id: &str) -> String {
+    format!("dataset {pipeline} {dataset_id}")
+}
+
+/// Guards a table's columns. Loads share it, and whatever changes or empties the table takes it alone (rule 9).
+pub fn table(pipeline: &str, table_id: &str) -> String {
+    format!("table {pipeline} {table_id}")
+}
+
+/// Makes the loads into one keyed table take turns.
+pub fn merge(pipeline: &str, table_id: &str) -> String {
+    format!("turn {pipeline} {table_id}")
+}
+
+pub fn exclusive(name: impl Into<String>) -> Locks {
+    Locks::from([(name.into(), LockMode::Exclusive)])
+}

@@ -1,0 +1,57 @@
+//! Rebuilds a table at the end of a load, and refuses to lose what no file could bring back.
+
+use blobsluice_model::Fault;
+use blobsluice_model::load::TableQuery;
+use blobsluice_model::table::Table;
+
+use crate::error::Result;
+use crate::transactional::{Session, TableRecord};
+
+/// Gives the table the columns of `rebuilt`, and the staged rows in place of its own. Without `force`, it fails if
+/// that would lose users' values, or keys that no file has any more.
+pub async fn rebuild(session: &mut dyn Session, rebuilt: &TableRecord, force: bool) -> Result<()> {
+    let table = &rebuilt.table;
+    let stored = session.tables(&TableQuery::Ids(vec![table.key.id()])).await?.pop();
+    let stored = stored.ok_or_else(|| Fault::bug("a locked table has left the ledger"))?;
+    let mut keys_to_keep = 0;
+    if !force {
+        refuse_to_lose_user_values(session, &stored.table).await?;
+        keys_to_keep = count_lasting_keys(session, table).await?;
+    }
+    session.rebuild_table(&stored.table, rebuilt).await?;
+    session.put_table(rebuilt).await?;
+    session.add_history(Some(&table.name), &format!("rebuilt table {}", table.name)).await?;
+    session.merge(table).await?;
+    if keys_to_keep > 0 && count_lasting_keys(session, table).await? < keys_to_keep {
+        let cause =
+            format!("rebuilding {} would drop keys that only earlier versions of its files held", table.name);
+        return Err(Fault::needs_person(cause, "add `--force` to drop them").into());
+    }
+    Ok(())
+}
+
+pub async fn refuse_to_lose_user_values(session: &mut dyn Session, table: &Table) -> Result<()> {
+    let filled = session.filled_user_columns(table).await?;
+    if filled.is_empty() {
+        return Ok(());
+    }
+    let cause = format!(
+        "rebuilding {} would lose the values in columns that no file has: {}",
+        table.name,
+        filled.join(", ")
+    );
+    let remedy = "copy the values elsewhere, and add `--force`, which keeps those columns and empties them";
+    Err(Fault::needs_person(cause, remedy).into())
+}
+
+/// Counts the stored table's keys, which stay when their files change or go. The count is 0 for a dataset, whose files
+/// do delete keys, and where `table` has another key than the stored one, since the counts could not be compared.
+async fn count_lasting_keys(session: &mut dyn Session, table: &Table) -> Result<u64> {
+    let id = table.key.id();
+    let stored = session.tables(&TableQuery::Ids(vec![id.clone()])).await?;
+    let has_same_key = stored.iter().all(|record| record.table.layout.key == table.layout.key);
+    if !table.key.dataset.is_empty() || !has_same_key {
+        return Ok(0);
+    }
+    Ok(session.holdings(&id).await?.iter().map(|holding| holding.rows).sum())
+}

@@ -1,0 +1,80 @@
+//! The SQL that databases spell differently. Every method only builds text, and gives the same text each time.
+
+use blobsluice_model::table::{Capacity, Table, TableName};
+use blobsluice_model::types::ColumnType;
+
+use super::statement::{Datum, Statement};
+
+pub trait Dialect: Naming + Expressions + Statements + Sync {}
+
+impl<T: Naming + Expressions + Statements + Sync> Dialect for T {}
+
+/// The database's names, types and limits.
+pub trait Naming {
+    /// The table's name as a statement has it, quoted. The ledger stores this, so it can never change.
+    fn sql_name(&self, name: &TableName) -> String;
+
+    /// Whether the database keeps a schema of this name for itself.
+    fn is_reserved(&self, schema: &str) -> bool;
+
+    /// The column type that holds every value of `kind`, spelled as the catalogue reports it.
+    fn type_name(&self, kind: ColumnType) -> &'static str;
+
+    /// What bounds the size of a row and of a key.
+    fn capacity(&self) -> Capacity;
+}
+
+/// Parts of a query. Arguments are SQL, with their names already quoted.
+pub trait Expressions {
+    /// A test that `value` is in the list that the parameter with this number holds.
+    fn in_list(&self, value: &str, parameter: usize) -> String;
+
+    /// A test that two values differ, where NULL differs from everything but NULL.
+    fn differs(&self, left: &str, right: &str) -> String;
+
+    /// A test that a float column would change the value of this integer or decimal column.
+    fn beyond_float(&self, column: &str) -> String;
+
+    /// The sum of an integer column, as a whole number.
+    fn integer_sum(&self, column: &str) -> String;
+
+    /// `query`, made to keep the rows that it reads from changing until the transaction ends. Others may still read
+    /// and lock them in the same way.
+    fn with_shared_lock(&self, query: &str) -> String;
+}
+
+/// From 1 to 1,000 rows for one of the ledger's tables.
+pub struct Insert<'a> {
+    /// As [`Naming::sql_name`] gives it.
+    pub table: &'a str,
+    /// Not quoted.
+    pub columns: &'a [&'a str],
+    pub rows: Vec<Vec<Datum>>,
+}
+
+/// Statements that write. They run in the caller's transaction, and must not end it. Where a method gives several,
+/// they run in order, and the rows of the last are the result.
+pub trait Statements {
+    /// Inserts the rows. Run twice, it doubles them or fails on a key.
+    fn insert(&self, insert: Insert<'_>) -> Statement;
+
+    /// Inserts the rows, or replaces the given columns where a row has the same primary key, which is `key`. Run
+    /// twice, it changes nothing more.
+    fn upsert(&self, insert: Insert<'_>, key: &[&str]) -> Statement;
+
+    /// Locks the rows with these primary keys exclusively, in the order given, inserting those that are missing with
+    /// their defaults. The result has the `selected` columns of each, as the last transaction to lock it left them.
+    /// Run twice, they change nothing more.
+    fn insert_and_lock(&self, keys: Insert<'_>, selected: &[&str]) -> Vec<Statement>;
+
+    /// Adds one to `tables` in the pipeline's row of the ledger's `pipelines`. The result is the new number.
+    fn increment_table_count(&self, pipeline: &str) -> Vec<Statement>;
+
+    /// Makes an empty table called `names::staging_table`, with `columns::staged` and no key, that only this
+    /// connection sees. An earlier transaction on the connection may have made one too.
+    fn create_staging_table(&self, table: &Table) -> Vec<Statement>;
+
+    /// Does what `TableWrites::merge` promises. `staging::winning_rows` says which staged rows count, and
+    /// `staging::supersedes` when one replaces a stored row.
+    fn merge(&self, table: &Table, pipeline: &str) -> Vec<Statement>;
+}

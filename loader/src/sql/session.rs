@@ -1,0 +1,82 @@
+//! One pipeline's session with a SQL database. `ledger` and `tables` implement their traits for it.
+
+use std::collections::HashSet;
+
+use async_trait::async_trait;
+
+use super::connection::{Access, Connection, Connector};
+use super::dialect::Dialect;
+use super::names::ledger_table;
+use super::statement::{Datum, Row, Statement};
+use crate::error::Result;
+use crate::transactional::{Locks, Transaction};
+
+pub struct SqlSession {
+    pub connection: Box<dyn Connection>,
+    pub dialect: &'static dyn Dialect,
+    pub pipeline: String,
+    pub access: Access,
+    /// The ids of the tables whose batches go to a staging table.
+    pub staged_tables: HashSet<String>,
+    pub batches_appended: i64,
+    /// What `__loaded_at` gets, in microseconds since 1970.
+    pub started_at: i64,
+}
+
+impl SqlSession {
+    pub async fn open(connector: &dyn Connector, pipeline: &str, access: Access) -> Result<Self> {
+        Ok(Self {
+            connection: connector.connect(access).await?,
+            dialect: connector.dialect(),
+            pipeline: pipeline.to_owned(),
+            access,
+            staged_tables: HashSet::new(),
+            batches_appended: 0,
+            started_at: chrono::Utc::now().timestamp_micros(),
+        })
+    }
+
+    /// One of the ledger's tables, as a statement names it.
+    pub fn ledger_table(&self, name: &str) -> String {
+        self.dialect.sql_name(&ledger_table(name))
+    }
+
+    /// The pipeline's name, as a parameter.
+    pub fn pipeline_name(&self) -> Datum {
+        self.pipeline.as_str().into()
+    }
+
+    pub async fn execute(&mut self, sql: &str, parameters: &[Datum]) -> Result<()> {
+        self.connection.query(sql, parameters).await?;
+        Ok(())
+    }
+
+    /// Runs the statements in order, and returns the rows of the last.
+    pub async fn execute_all(&mut self, statements: Vec<Statement>) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        for statement in statements {
+            rows = self.connection.query(&statement.sql, &statement.parameters).await?;
+        }
+        Ok(rows)
+    }
+
+    /// Runs a query that gives one number. NULL, or no row, reads as 0.
+    pub async fn query_number(&mut self, sql: &str, parameters: &[Datum]) -> Result<u64> {
+        Ok(self.connection.query(sql, parameters).await?.pop().map_or(0, |mut row| row.number()))
+    }
+}
+
+#[async_trait]
+impl Transaction for SqlSession {
+    async fn lock(&mut self, locks: &Locks) -> Result<()> {
+        if locks.is_empty() { Ok(()) } else { self.connection.lock(locks).await }
+    }
+
+    async fn heartbeat(&mut self) -> Result<()> {
+        self.connection.heartbeat().await
+    }
+
+    async fn commit(mut self: Box<Self>) -> Result<()> {
+        self.connection.commit().await
+    }
+}

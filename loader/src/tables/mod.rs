@@ -1,0 +1,6 @@
+//! The tables that hold the files' rows, in any SQL database.
+
+mod checks;
+mod schemas;
+mod tally;
+mod writes;

@@ -1,0 +1,91 @@
+//! Writes and removes a table's rows.
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use blobsluice_model::batch::{self, Batch};
+use blobsluice_model::load::{NewRows, Tally};
+use blobsluice_model::table::Table;
+
+use super::tally::count_rows;
+use crate::error::Result;
+use crate::ledger::holdings;
+use crate::sql::names::staging_table;
+use crate::sql::{BatchOrigin, Datum, DeleteTarget, SqlSession, batch_columns, columns, staging};
+use crate::transactional::{FileRows, TableWrites};
+
+#[async_trait]
+impl TableWrites for SqlSession {
+    async fn remove_rows(&mut self, table: &Table, selections: &[FileRows]) -> Result<()> {
+        let target = DeleteTarget {
+            table: &self.dialect.sql_name(&table.name),
+            file_column: "__file",
+            version_column: "__version",
+            pipeline: None,
+        };
+        let statements = target.statements(self.dialect, selections);
+        self.execute_all(statements).await?;
+        Ok(())
+    }
+
+    async fn clear(&mut self, table: &Table) -> Result<()> {
+        holdings::clear(self, &table.key.id()).await?;
+        self.execute(&format!("delete from {}", self.dialect.sql_name(&table.name)), &[]).await
+    }
+
+    async fn start_staging(&mut self, table: &Table) -> Result<()> {
+        self.execute_all(self.dialect.create_staging_table(table)).await?;
+        self.staged_tables.insert(table.key.id());
+        Ok(())
+    }
+
+    async fn append(&mut self, table: &Table, file: &str, rows: &NewRows, batch: &Batch) -> Result<()> {
+        self.batches_appended += 1;
+        // Most loads stage nothing, and the first test spares them hashing the table's id for each batch.
+        let is_staged = !self.staged_tables.is_empty() && self.staged_tables.contains(&table.key.id());
+        let staging_order = is_staged.then_some(self.batches_appended);
+        let origin = BatchOrigin { file, rows, loaded_at: self.started_at, staging_order };
+        let target = if is_staged { staging_table(table) } else { self.dialect.sql_name(&table.name) };
+        let columns = batch_columns(table, batch, &origin)?;
+        self.connection.bulk_insert(&target, &columns, batch::row_count(batch)).await
+    }
+
+    async fn merge(&mut self, table: &Table) -> Result<()> {
+        let statements = self.dialect.merge(table, &self.pipeline);
+        self.execute_all(statements).await?;
+        Ok(())
+    }
+
+    async fn recount_holdings(&mut self, table: &Table, files: &[String]) -> Result<()> {
+        let id = table.key.id();
+        let name = self.dialect.sql_name(&table.name);
+        let recorded = holdings::of_files(self, &id, files).await?;
+
+        // No index leads to a file's rows, so the whole table is read only if a file is recorded to hold more rows
+        // than it has among the keys that were just staged.
+        let key = columns::primary_key(table).join(", ");
+        let staged_keys = format!("(select distinct {key} from {}) s", staging_table(table));
+        let from = format!("{staged_keys} join {name} t on {}", staging::same_key(table));
+        if corrections(&recorded, &count_rows(self, table, "t", &from, &[]).await?).is_empty() {
+            return Ok(());
+        }
+
+        let from = format!("{name} t where {}", self.dialect.in_list("__file", 1));
+        let counted = count_rows(self, table, "t", &from, &[Datum::from_iter(files.iter().cloned())]).await?;
+        for holding in corrections(&recorded, &counted) {
+            holdings::set(self, &id, holding).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The holdings that record more rows than were counted, each with the counted number in place of its own.
+fn corrections(recorded: &[Tally], counted: &[Tally]) -> Vec<Tally> {
+    let counted: HashMap<_, _> =
+        counted.iter().map(|tally| ((&tally.file, &tally.row_version), tally.rows)).collect();
+    let correct = |holding: &Tally| {
+        let rows = counted.get(&(&holding.file, &holding.row_version)).copied().unwrap_or(0);
+        (rows < holding.rows).then(|| Tally { rows, ..holding.clone() })
+    };
+    recorded.iter().filter_map(correct).collect()
+}

@@ -1,0 +1,24 @@
+//! What the protocol needs of a Destination that keeps the ledger and the tables under one transaction.
+//!
+//! These terms hold for every method of a [`Session`], and each method's own contract adds to them:
+//!
+//! - **Durability.** A write is neither durable nor visible to other sessions until [`Transaction::commit`]
+//!   returns. The session itself sees its writes at once. A session that is dropped leaves nothing behind.
+//! - **Errors.** A write may report its error from a later call. After any error the session must be dropped.
+//! - **Repeats.** A method that only reads changes nothing, so it may be repeated freely. Each write says what its
+//!   repeat does.
+//! - **Concurrency.** A session runs one call at a time, beside any number of sessions in any number of processes.
+//!   A read sees all that was committed before it began, and waits for no writer unless it says so. Each write
+//!   names the lock that its caller must hold. A wait for a lock is bounded, and ends in `Error::Locked`.
+//!
+//! `integration-tests/conformance` holds every Destination to these contracts.
+
+mod ledger;
+mod records;
+mod session;
+mod tables;
+
+pub use self::ledger::{FileLedger, History, LEDGER_FORMAT, LedgerSetup, RejectLedger, TableLedger};
+pub use self::records::{FileRecord, FileRows, MARKER_PREFIX, RejectRecord, Settings, TableRecord};
+pub use self::session::{LockMode, Locks, Session, Transaction, TransactionalDestination};
+pub use self::tables::{TableChecks, TableSchemas, TableState, TableWrites};

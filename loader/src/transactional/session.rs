@@ -1,0 +1,58 @@
+//! Sessions with a Destination, and their transactions.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+
+use super::ledger::{FileLedger, History, LedgerSetup, RejectLedger, TableLedger};
+use super::tables::{TableChecks, TableSchemas, TableWrites};
+use crate::error::Result;
+
+/// One pipeline's view of a Destination. Both methods may be called from many tasks at once, and every call opens
+/// a session of its own.
+#[async_trait]
+pub trait TransactionalDestination: Send + Sync {
+    /// Opens a session that only reads. It makes nothing in the Destination, and waits for no load.
+    async fn read(&self) -> Result<Box<dyn Session>>;
+
+    /// Begins a transaction. It waits while the Destination has as many writers as it takes.
+    async fn write(&self) -> Result<Box<dyn Session>>;
+}
+
+/// All that the protocol can do in one session.
+pub trait Session:
+    Transaction
+    + LedgerSetup
+    + FileLedger
+    + TableLedger
+    + RejectLedger
+    + History
+    + TableSchemas
+    + TableWrites
+    + TableChecks
+{
+}
+
+/// Locks by their names, which mean the same to every process and every pipeline of a Destination.
+pub type Locks = BTreeMap<String, LockMode>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockMode {
+    Shared,
+    Exclusive,
+}
+
+#[async_trait]
+pub trait Transaction: Send {
+    /// Takes the locks in the order of their names, and holds them until the transaction ends, even if its process
+    /// dies. Asking again for a lock that it holds does nothing.
+    async fn lock(&mut self, locks: &Locks) -> Result<()>;
+
+    /// Shows that the transaction is still in use, so that one that waits for its locks does not end it as stalled
+    /// (rule 10). It writes nothing, and may be repeated freely.
+    async fn heartbeat(&mut self) -> Result<()>;
+
+    /// Makes all the transaction's writes durable and visible together, and frees its locks. After an error either
+    /// all of them were committed or none, and only reading the ledger tells which.
+    async fn commit(self: Box<Self>) -> Result<()>;
+}

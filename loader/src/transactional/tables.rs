@@ -1,0 +1,106 @@
+//! The tables that hold the files' rows, as a session reads and writes them.
+
+use async_trait::async_trait;
+use blobsluice_model::batch::Batch;
+use blobsluice_model::load::{NewRows, Tally};
+use blobsluice_model::table::{Capacity, Table, TableName};
+
+use super::records::{FileRows, TableRecord};
+use crate::error::Result;
+
+/// What the Destination has under the name in a table's record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TableState {
+    Missing,
+    /// Something that does not bear the record's ownership marker.
+    Foreign,
+    /// The recorded table, with all its columns. Users may have added more.
+    Intact,
+    /// The recorded table, in which someone has dropped or retyped a column. The text says which.
+    Altered(String),
+}
+
+impl TableState {
+    pub fn is_ours(&self) -> bool {
+        matches!(self, Self::Intact | Self::Altered(_))
+    }
+}
+
+/// Makes tables and changes their columns. For each write the caller holds the table's lock exclusively, and puts
+/// the table's new record in the same transaction, so that the table and its record change together or not at all.
+#[async_trait]
+pub trait TableSchemas: Send {
+    /// The nearest name to `name` that the Destination lets a table have. The answer never varies.
+    fn allowed_name(&self, name: &TableName) -> TableName;
+
+    /// What bounds the size of a row and of a key. The answer never varies.
+    fn capacity(&self) -> Capacity;
+
+    /// Returns those of the records whose tables are missing or foreign. It only reads, and locks nothing, so the
+    /// caller confirms each with [`Self::inspect`] before it acts.
+    async fn lost_tables(&mut self, records: Vec<TableRecord>) -> Result<Vec<TableRecord>>;
+
+    /// Compares a table with its record, inside a transaction. It writes nothing. If the table is ours, it waits for
+    /// anyone who is changing the table, and then keeps its columns from changing until the transaction ends.
+    async fn inspect(&mut self, record: &TableRecord) -> Result<TableState>;
+
+    /// Makes an empty table that bears the record's marker, and its schema if that is missing. The caller also
+    /// holds the lock on names, and has found the table missing, since a repeat fails.
+    async fn create_table(&mut self, record: &TableRecord) -> Result<()>;
+
+    /// Adds columns, and widens columns with the values that they hold. Users' columns and indexes stay. `from`
+    /// must be the table as it is, so a repeat may fail. If something of a user's blocks the change, the fault is
+    /// a bad file. It keeps readers waiting only briefly before it gives up (rule 9).
+    async fn grow_table(&mut self, from: &Table, to: &TableRecord) -> Result<()>;
+
+    /// Empties a table, and gives it the columns and key of `to` in place of those of `from`. Users' columns and
+    /// indexes stay, and so do staged rows. Repeats and faults are as for [`Self::grow_table`].
+    async fn rebuild_table(&mut self, from: &Table, to: &TableRecord) -> Result<()>;
+}
+
+/// Writes rows. The caller holds the table's lock and has locked the entries of the files concerned. Sessions that
+/// share the table's lock may write the rows of different files at once.
+#[async_trait]
+pub trait TableWrites: Send {
+    /// Removes the selected rows from a table that has no key of its own. A repeat changes nothing.
+    async fn remove_rows(&mut self, table: &Table, selections: &[FileRows]) -> Result<()>;
+
+    /// Removes all the table's rows and holdings, while readers go on seeing them until the commit. A repeat changes
+    /// nothing. The caller holds the table's lock exclusively.
+    async fn clear(&mut self, table: &Table) -> Result<()>;
+
+    /// Sends the table's later batches to an empty staging table, where they wait for [`Self::merge`] or
+    /// [`TableChecks::mismatches`]. No other session ever sees it. A repeat within one transaction may fail.
+    async fn start_staging(&mut self, table: &Table) -> Result<()>;
+
+    /// Adds a batch to the table, or to its staging table, with `file` as its `__file`. The batch must be typed for
+    /// this revision of the table (rule 7). In the table itself, a repeat fails on the primary key.
+    async fn append(&mut self, table: &Table, file: &str, rows: &NewRows, batch: &Batch) -> Result<()>;
+
+    /// Moves the staged rows into the table. In a keyed table it upserts and deletes by key and updates the
+    /// holdings, the caller also holds the table's merge lock, and a repeat changes nothing. In any other table a
+    /// repeat fails on the primary key.
+    async fn merge(&mut self, table: &Table) -> Result<()>;
+
+    /// Lowers the holdings of these values of `__file` to the rows that the table has. It follows a merge, under
+    /// the same locks: someone may have deleted rows, which the merge has put back and counted a second time. A
+    /// repeat changes nothing.
+    async fn recount_holdings(&mut self, table: &Table, files: &[String]) -> Result<()>;
+}
+
+/// Asks about a table's rows. Every method only reads, and an answer stays true only while the caller holds the
+/// table's lock exclusively.
+#[async_trait]
+pub trait TableChecks: Send {
+    /// Reads how many rows each version of each file has in the table.
+    async fn tally(&mut self, table: &Table) -> Result<Vec<Tally>>;
+
+    /// Counts the staged rows that the table does not hold as a merge would have left them.
+    async fn mismatches(&mut self, table: &Table) -> Result<Vec<Tally>>;
+
+    /// Whether the integer or decimal column at this position has a value that a float column would change.
+    async fn is_beyond_float(&mut self, table: &Table, position: usize) -> Result<bool>;
+
+    /// Names the columns that users have added and that hold values. Generated columns are left out.
+    async fn filled_user_columns(&mut self, table: &Table) -> Result<Vec<String>>;
+}
