@@ -1,4 +1,5 @@
-//! One suite for every Destination: types, names, rejects, and what a changed file does.
+//! Each Destination behind the real binary: types, names, rejects, and what a changed file does. `conformance` tests
+//! the loader's contracts one by one.
 
 use serde_json::json;
 

@@ -9,6 +9,7 @@ mod api;
 mod azure;
 mod cluster;
 mod commands;
+mod conformance;
 mod console;
 mod crashes;
 mod datasets;

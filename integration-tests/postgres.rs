@@ -1,7 +1,9 @@
-//! What only PostgreSQL has: TLS, passwords, and views that block a change.
+//! What only PostgreSQL has: TLS and passwords.
 
+use blobsluice_model::Class;
 use serde_json::json;
 
+use crate::conformance::fake_decoder::FakeDecoder;
 use crate::harness::{Authority, Pipeline, Postgres};
 
 #[test]
@@ -28,6 +30,34 @@ fn each_sslmode_checks_what_it_should() {
         p.config["destination"]["url"] = json!(format!("{url}?sslmode={mode}{authority}"));
         p.call(&["sync"]).expect(status).mentions(&["sslmode"][..status as usize]).omits(&["w?rd", "w%3Frd"]);
     }
+}
+
+#[test]
+fn a_missing_password_or_missing_tls_is_for_a_person_to_put_right() {
+    let mut p = Pipeline::postgres();
+    let user = crate::harness::unique_name();
+    p.db.query(&format!("create user {user} password 'secret'"));
+    for (credentials, query, remedy) in [
+        (user.clone(), "", "put the password"),
+        (format!("{user}:secret"), "?sslmode=require", "check `sslmode`"),
+        (user, "?sslmode=require", "check `sslmode`"),
+    ] {
+        let url = p.db.url.replace("postgres@", &format!("{credentials}@"));
+        p.config["destination"]["url"] = json!(url + query);
+        let fault = FakeDecoder::new(&p, None).prepare().unwrap_err();
+        assert!(fault.class == Class::NeedsPerson && fault.to_string().contains(remedy), "{fault}");
+    }
+}
+
+#[test]
+fn a_certificate_of_another_authority_is_for_a_person_to_put_right() {
+    let server = Postgres::start_with_tls(&Authority::shared().issue("DNS:localhost"));
+    let mut p = Pipeline::into_database(server.new_database());
+    let stranger = Authority::create();
+    let url = format!("{}?sslmode=verify-ca&sslrootcert={}", p.db.url, stranger.certificate.display());
+    p.config["destination"]["url"] = json!(url);
+    let fault = FakeDecoder::new(&p, None).prepare().unwrap_err();
+    assert!(fault.class == Class::NeedsPerson && fault.to_string().contains("`sslrootcert`"), "{fault}");
 }
 
 #[test]
