@@ -7,7 +7,7 @@ use blobsluice_model::types::ColumnType;
 
 use super::fake_decoder::{FakeDecoder, Load, class};
 use super::files::{File, file, keyed_needs, needs};
-use crate::harness::{NULL, Pipeline};
+use crate::harness::{NULL, Pipeline, Rows};
 
 /// The load that makes `table` again from these files alone, with just the columns of `needs`.
 fn rebuilding(decoder: &FakeDecoder, table: &Table, needs: Needs, files: &[File]) -> Load {
@@ -123,5 +123,6 @@ pub fn awkward_names_are_only_names(p: Pipeline) {
     // A second table of the pipeline asks for the same name.
     needs.key.origin = "Files".to_owned();
     let second = decoder.reshape(needs).unwrap();
-    assert_eq!(p.db.tables(), [table.name.to_string(), second.name.to_string()]);
+    assert_ne!(second.name, table.name);
+    assert_eq!(p.db.table(&second.name.to_string()).rows("select"), Rows::new());
 }

@@ -44,8 +44,8 @@ pub enum LockMode {
 
 #[async_trait]
 pub trait Transaction: Send {
-    /// Takes the locks in the order of their names, and holds them until the transaction ends, even if its process
-    /// dies. Asking again for a lock that it holds does nothing.
+    /// Takes the locks in the order of their names, and holds them until the transaction ends or its process dies.
+    /// Asking again for a lock that it holds does nothing.
     async fn lock(&mut self, locks: &Locks) -> Result<()>;
 
     /// Shows that the transaction is still in use, so that one that waits for its locks does not end it as stalled
