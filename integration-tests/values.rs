@@ -13,6 +13,7 @@ on_both_engines!(
     programs_own_files_are_not_data,
     a_rebuild_and_a_widening_keep_the_columns_that_a_user_added,
     resync_mends_a_keyed_table_and_its_counts,
+    a_misread_key_goes_when_its_file_is_read_rightly,
     a_file_that_has_become_empty_is_named,
     the_advice_for_a_misnamed_file_works,
 );
@@ -167,6 +168,25 @@ fn resync_mends_a_keyed_table_and_its_counts(mut p: Pipeline) {
     p.call(&["verify"]).expect(1);
     p.call(&["resync"]).expect(0);
     p.call(&["verify", "--deep"]).expect(0).mentions(&["4 rows"]);
+}
+
+fn a_misread_key_goes_when_its_file_is_read_rightly(mut p: Pipeline) {
+    p.rule(json!({"key": "k"}));
+    p.load("a.csv", "k,x\nearlier,1\n");
+    p.load("a.csv", "k,x\na,10.5\nb,20.5\nTotal,31\n");
+    p.rule(json!({"key": "k", "skip_rows": "^Total$"}));
+    p.call(&["sync"]).expect(0);
+    let mut keys = p.table().values("k");
+    keys.sort();
+    assert_eq!(keys, ["a", "b", "earlier"]);
+    p.call(&["verify", "--deep"]).expect(0);
+    p.call(&["resync", "--rebuild"]).expect(1).mentions(&["earlier versions"]);
+    p.call(&["resync", "--rebuild", "--force"]).expect(0);
+
+    p.rule(json!({"key": "k", "skip_rows": "^(Total|b)$"}));
+    p.call(&["resync", "--rebuild"]).expect(0);
+    assert_eq!(p.table().values("k"), ["a"]);
+    p.call(&["verify", "--deep"]).expect(0);
 }
 
 fn a_file_that_has_become_empty_is_named(p: Pipeline) {

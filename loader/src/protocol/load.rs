@@ -173,13 +173,24 @@ impl<'a> Load<'a> {
         for (planned, record) in self.plan.tables.iter().zip(&self.tables) {
             let table = &record.table;
             match planned.treatment {
-                WriteMode::Rebuild(_) => rebuild(&mut *self.session, record, self.plan.force).await?,
+                WriteMode::Rebuild(_) => {
+                    let has_same_bytes = self
+                        .entries
+                        .iter()
+                        .zip(outcomes)
+                        .all(|(entry, outcome)| has_same_bytes(entry, outcome));
+                    rebuild(&mut *self.session, record, self.plan.force, has_same_bytes).await?
+                }
                 WriteMode::Refill if table.is_keyed() => self.session.merge(table).await?,
                 WriteMode::Update if table.is_keyed() => {
+                    let reloaded = Reloaded::find(self.plan, &self.entries, outcomes, &planned.id);
+                    // A dataset's files delete keys by their own means, and are replayed when they read differently.
+                    if !reloaded.unchanged.is_empty() && table.key.dataset.is_empty() {
+                        self.session.remove_misread_keys(table, &reloaded.unchanged).await?;
+                    }
                     self.session.merge(table).await?;
-                    let files = reloaded_files(self.plan, &self.entries, outcomes, &planned.id);
-                    if !files.is_empty() {
-                        self.session.recount_holdings(table, &files).await?;
+                    if !reloaded.all.is_empty() {
+                        self.session.recount_holdings(table, &reloaded.all).await?;
                     }
                 }
                 WriteMode::Refill | WriteMode::Update | WriteMode::Compare => {}
@@ -197,18 +208,37 @@ fn records_sent(outcome: &Outcome) -> u64 {
     }
 }
 
-/// The values of `__file` whose rows this load writes to a table once more: for a resync, or from the same bytes.
-fn reloaded_files(plan: &Plan, entries: &[LedgerEntry], outcomes: &[Outcome], table_id: &str) -> Vec<String> {
-    let mut files = Vec::new();
-    for ((planned, entry), outcome) in plan.files.iter().zip(entries).zip(outcomes) {
-        if let Outcome::Loaded { contents, .. } = outcome
-            && (entry.status == FileStatus::Queued || entry.contents.hash == contents.hash)
-        {
+/// Whether a file was loaded from the same bytes as the last time.
+fn has_same_bytes(entry: &LedgerEntry, outcome: &Outcome) -> bool {
+    matches!(outcome, Outcome::Loaded { contents, .. } if contents.hash == entry.contents.hash)
+}
+
+/// The values of `__file` whose rows a load writes to one table once more.
+#[derive(Default)]
+struct Reloaded {
+    /// Those that a resync asked for, or whose bytes are the same as before.
+    all: Vec<String>,
+    /// Those whose bytes and modification time are the same as before.
+    unchanged: Vec<String>,
+}
+
+impl Reloaded {
+    fn find(plan: &Plan, entries: &[LedgerEntry], outcomes: &[Outcome], table_id: &str) -> Self {
+        let mut reloaded = Self::default();
+        for ((planned, entry), outcome) in plan.files.iter().zip(entries).zip(outcomes) {
+            let Outcome::Loaded { version, .. } = outcome else { continue };
+            let has_same_bytes = has_same_bytes(entry, outcome);
             let old_rows = entry.contents.fed.iter().filter(|rows| rows.table == table_id);
-            files.extend(old_rows.map(|rows| member_path(&planned.write.file.path, &rows.member)));
+            let files = old_rows.map(|rows| member_path(&planned.write.file.path, &rows.member));
+            if has_same_bytes && entry.version.modified_at == version.modified_at {
+                reloaded.unchanged.extend(files.clone());
+            }
+            if has_same_bytes || entry.status == FileStatus::Queued {
+                reloaded.all.extend(files);
+            }
         }
+        reloaded
     }
-    files
 }
 
 /// The file at this position in the plan, which must be one that gets new rows.

@@ -9,14 +9,25 @@ use crate::transactional::{Session, TableRecord};
 
 /// Gives the table the columns of `rebuilt`, and the staged rows in place of its own. Without `force`, it fails if
 /// that would lose users' values, or keys that no file has any more.
-pub async fn rebuild(session: &mut dyn Session, rebuilt: &TableRecord, force: bool) -> Result<()> {
+/// `has_same_bytes` says that no file has changed since it was last loaded.
+pub async fn rebuild(
+    session: &mut dyn Session,
+    rebuilt: &TableRecord,
+    force: bool,
+    has_same_bytes: bool,
+) -> Result<()> {
     let table = &rebuilt.table;
     let stored = session.tables(&TableQuery::Ids(vec![table.key.id()])).await?.pop();
     let stored = stored.ok_or_else(|| Fault::bug("a locked table has left the ledger"))?;
     let mut keys_to_keep = 0;
     if !force {
         refuse_to_lose_user_values(session, &stored.table).await?;
-        keys_to_keep = count_lasting_keys(session, table).await?;
+        // If every row came from a version that was just read, a key that goes was only misread.
+        if stored.table.is_keyed()
+            && (!has_same_bytes || session.has_unstaged_versions(&stored.table).await?)
+        {
+            keys_to_keep = count_lasting_keys(session, table).await?;
+        }
     }
     session.rebuild_table(&stored.table, rebuilt).await?;
     session.put_table(rebuilt).await?;

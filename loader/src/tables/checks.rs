@@ -6,7 +6,7 @@ use blobsluice_model::table::Table;
 
 use super::tally::count_rows;
 use crate::error::Result;
-use crate::sql::names::quoted;
+use crate::sql::names::{quoted, staging_table};
 use crate::sql::{Dialect, SqlSession, columns, staging};
 use crate::transactional::TableChecks;
 
@@ -26,6 +26,18 @@ impl TableChecks for SqlSession {
             mismatch_test(self.dialect, table)
         );
         count_rows(self, table, "s", &from, &[]).await
+    }
+
+    async fn has_unstaged_versions(&mut self, table: &Table) -> Result<bool> {
+        // Two versions of a file can have one modification time, but not one time of loading.
+        let sql = format!(
+            "select '' from {} t left join (select distinct __file, __modified_at from {}) s \
+             on s.__file = t.__file and s.__modified_at = t.__modified_at \
+             group by t.__file having count(s.__file) < count(*) or count(distinct t.__loaded_at) > 1 limit 1",
+            self.dialect.sql_name(&table.name),
+            staging_table(table)
+        );
+        Ok(!self.connection.query(&sql, &[]).await?.is_empty())
     }
 
     async fn is_beyond_float(&mut self, table: &Table, position: usize) -> Result<bool> {

@@ -56,6 +56,36 @@ impl TableWrites for SqlSession {
         Ok(())
     }
 
+    async fn remove_misread_keys(&mut self, table: &Table, files: &[String]) -> Result<()> {
+        let (name, staged) = (self.dialect.sql_name(&table.name), staging_table(table));
+        let key = columns::primary_key(table);
+        let (key_list, same_row) =
+            (key.join(", "), format!("{} and s.__file = t.__file", staging::same_key(table)));
+
+        // No index leads to a file's rows, so the whole table is read only if some file holds a key that is not staged.
+        let recorded = holdings::of_files(self, &table.key.id(), files).await?;
+        let from =
+            format!("(select distinct __file, {key_list} from {staged}) s join {name} t on {same_row}");
+        if corrections(&recorded, &count_rows(self, table, "t", &from, &[]).await?).is_empty() {
+            return Ok(());
+        }
+
+        let origin = if table.layout.version { "__file, __version" } else { "__file" };
+        let last_loads = format!(
+            "select {origin}, max(__loaded_at) as __loaded_at from {name} where {} group by {origin}",
+            self.dialect.in_list("__file", 1)
+        );
+        let stored_key: Vec<_> = key.iter().map(|column| format!("t.{column}")).collect();
+        let misread = format!(
+            "select {} from {name} t join ({last_loads}) l using ({origin}, __loaded_at) \
+             join (select distinct {origin}, __modified_at from {staged}) v using ({origin}, __modified_at) \
+             left join {staged} s on {same_row} where s.__file is null",
+            stored_key.join(", ")
+        );
+        let sql = format!("delete from {name} where ({key_list}) in ({misread})");
+        self.execute(&sql, &[Datum::from_iter(files.iter().cloned())]).await
+    }
+
     async fn recount_holdings(&mut self, table: &Table, files: &[String]) -> Result<()> {
         let id = table.key.id();
         let name = self.dialect.sql_name(&table.name);

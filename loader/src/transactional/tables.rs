@@ -82,6 +82,12 @@ pub trait TableWrites: Send {
     /// repeat fails on the primary key.
     async fn merge(&mut self, table: &Table) -> Result<()>;
 
+    /// Removes the rows that these values of `__file` gave a keyed table at their last load, and that their staged
+    /// rows no longer have. The caller knows that the files' bytes are the same, so those keys were misread. It comes
+    /// before a merge, under the same locks, and leaves the holdings to [`Self::recount_holdings`]. A repeat may
+    /// remove the rows of an earlier load that had the same modification time.
+    async fn remove_misread_keys(&mut self, table: &Table, files: &[String]) -> Result<()>;
+
     /// Lowers the holdings of these values of `__file` to the rows that the table has. It follows a merge, under
     /// the same locks: someone may have deleted rows, which the merge has put back and counted a second time. A
     /// repeat changes nothing.
@@ -97,6 +103,9 @@ pub trait TableChecks: Send {
 
     /// Counts the staged rows that the table does not hold as a merge would have left them.
     async fn mismatches(&mut self, table: &Table) -> Result<Vec<Tally>>;
+
+    /// Whether the table may have rows from other files, or other versions of files, than those that are staged.
+    async fn has_unstaged_versions(&mut self, table: &Table) -> Result<bool>;
 
     /// Whether the integer or decimal column at this position has a value that a float column would change.
     async fn is_beyond_float(&mut self, table: &Table, position: usize) -> Result<bool>;

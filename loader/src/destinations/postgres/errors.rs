@@ -115,7 +115,7 @@ fn classify_refusal(refusal: &DbError) -> Fault {
         // One of the server's limits was exceeded.
         ("54", _) => Fault::bad_file(
             cause,
-            "a value is too large for an index on the table, or a row for a page; drop that index, or shorten the value",
+            "a value is too large for an index on the table, or a row for a page; shorten the value or choose a shorter `key`, or drop the index if it is one of yours",
         ),
         // A value, a constraint or a trigger refused a row.
         ("22" | "23" | "P0", _) => Fault::bad_file(
