@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Pipeline, Process, blobsluice, request};
+use crate::harness::{Authority, Pipeline, Process, blobsluice, free_port, request};
 
 #[test]
 fn the_api_says_what_a_malformed_request_should_hold() {
@@ -23,6 +23,10 @@ fn the_api_says_what_a_malformed_request_should_hold() {
         ("POST pipelines/test/resync", r#"{"since": "2026-10-01"}"#, "`since`", "2026-10-01T06:00:00Z"),
         ("POST pipelines/test/skip", r#"{"before": 5}"#, "`before`", "2026-10-01T06:00:00Z"),
         ("POST pipelines/test/skip", r#"{"file": 5}"#, "`file`", "text"),
+        ("POST pipelines/test/skip", r#"{"file": null, "before": "x"}"#, "`before`", "2026-10-01T06:00:00Z"),
+        ("POST pipelines/test/skip", r#"{"file": "a", "file": "b"}"#, "cannot be read", "only once"),
+        ("POST drafts/browse", r#"{"draft": {"pipeline": {}, "edits": 5}}"#, "`draft.edits`", "text"),
+        ("GET pipelines/%ff", "", "UTF-8", "UTF-8"),
         ("POST session", r#""hunter2""#, "the body", "JSON object"),
         ("POST session", "[]", "the body", "JSON object"),
         ("POST session", "{}", "`token` is missing", "add it"),
@@ -36,6 +40,33 @@ fn the_api_says_what_a_malformed_request_should_hold() {
         for word in ["hunter2", "u32", "struct", "invalid", "variant", "field", "deserialize"] {
             assert!(!problem.to_string().contains(word), "{route} {body}: {problem}");
         }
+    }
+}
+
+#[test]
+fn a_coordinator_that_cannot_be_called_says_which_flag_to_change() {
+    let p = Pipeline::sqlite();
+    let (_plain, plain_url) = p.run();
+    let identity = Authority::shared().issue("IP:127.0.0.1");
+    let port = free_port();
+    let mut command = p.command(&["run", "--listen", &format!("127.0.0.1:{port}")]);
+    command.arg("--tls-cert").arg(&identity.certificate).arg("--tls-key").arg(&identity.key);
+    let _secure = Process::serve(&mut command, port);
+    let authority = Authority::shared().certificate.to_str().unwrap();
+    let trusting = &["--tls-ca", authority][..];
+    for (url, flags, status, expected) in [
+        (format!("https://127.0.0.1:{port}"), &[][..], 1, "set `--tls-ca`"),
+        (format!("https://localhost:{port}"), trusting, 1, "is for the name in `--coordinator`"),
+        (format!("http://127.0.0.1:{port}"), &[], 1, "URL with https://"),
+        (plain_url.replace("http:", "https:"), trusting, 1, "URL with http://"),
+        // The word in this address must not be taken for the cause.
+        (format!("http://127.0.0.1:{}/certificate", free_port()), &[], 1, "check that it is running"),
+        (format!("{plain_url}/api/v1"), &[], 1, "without /api/v1"),
+        (plain_url.clone(), &[], 2, "no such pipeline"),
+    ] {
+        let mut command = blobsluice();
+        command.args(["status", "other", "--coordinator", &url]).args(flags);
+        Process::start(&mut command).finish().expect(status).mentions(&[expected]);
     }
 }
 

@@ -4,17 +4,17 @@ use serde_json::{Value, json};
 
 use crate::harness::{Pipeline, Reply, TOKEN, get, request, wait_for};
 
-const LOOKING: &str = "only-looks";
+const READ_ONLY: &str = "only-looks";
 
 fn with_tokens() -> Pipeline {
     let mut p = Pipeline::sqlite();
-    p.env = [("BLOBSLUICE_TOKEN", TOKEN), ("BLOBSLUICE_READ_ONLY_TOKEN", LOOKING)]
+    p.env = [("BLOBSLUICE_TOKEN", TOKEN), ("BLOBSLUICE_READ_ONLY_TOKEN", READ_ONLY)]
         .map(|(name, token)| (name.into(), token.into()))
         .into();
     p
 }
 
-fn bearing(token: &str, method: &str, url: &str) -> Reply {
+fn with_bearer(token: &str, method: &str, url: &str) -> Reply {
     request(method, url, &[("authorization", &format!("Bearer {token}"))], "")
 }
 
@@ -22,7 +22,7 @@ fn bearing(token: &str, method: &str, url: &str) -> Reply {
 fn every_route_needs_a_token_and_the_read_only_one_cannot_act() {
     let p = with_tokens();
     let (_running, url) = p.run();
-    let document = bearing(LOOKING, "GET", &format!("{url}/api/v1/openapi.json")).json();
+    let document = with_bearer(READ_ONLY, "GET", &format!("{url}/api/v1/openapi.json")).json();
     let paths = document["paths"].as_object().unwrap();
     let routes = paths.iter().flat_map(|(path, it)| {
         it.as_object().unwrap().iter().map(move |(method, it)| (method.to_uppercase(), path, it))
@@ -38,8 +38,8 @@ fn every_route_needs_a_token_and_the_read_only_one_cannot_act() {
         let url = format!("{url}/api/v1{}", path.replace("{name}", "test"));
         let statuses = [
             request(&method, &url, &[], ""),
-            bearing("wrong", &method, &url),
-            bearing(LOOKING, &method, &url),
+            with_bearer("wrong", &method, &url),
+            with_bearer(READ_ONLY, &method, &url),
         ];
         assert_eq!(
             statuses.map(|reply| reply.status),
@@ -94,10 +94,10 @@ fn a_session_works_only_from_the_console_and_until_it_is_closed() {
         )
     };
     assert_eq!(sign_in("wrong").status, 401);
-    let (acting, looking) = (sign_in(TOKEN), sign_in(LOOKING));
-    let (cookie, flags) = acting.header("set-cookie").split_once(';').unwrap();
+    let (full, read_only) = (sign_in(TOKEN), sign_in(READ_ONLY));
+    let (cookie, flags) = full.header("set-cookie").split_once(';').unwrap();
     assert!(flags.contains("HttpOnly") && flags.contains("SameSite=Strict") && !cookie.contains(TOKEN));
-    assert_eq!(request("POST", &pause, &[("cookie", looking.header("set-cookie"))], "").status, 403);
+    assert_eq!(request("POST", &pause, &[("cookie", read_only.header("set-cookie"))], "").status, 403);
     assert_eq!(request("POST", &pause, &[("cookie", cookie), ("origin", &url)], "").status, 200);
 
     let bearer = format!("Bearer {TOKEN}");

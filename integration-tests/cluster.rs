@@ -212,8 +212,8 @@ fn a_stalled_pipeline_holds_up_no_other_and_its_queue_does_not_grow() {
         get(&format!("{}/readyz", cluster.node("decoder").url)).status == 503
     });
     proxy.heal();
-    let place = cluster.nodes.iter().position(|node| node.role == "decoder").unwrap();
-    cluster.nodes.remove(place).process.finish().expect(0);
+    let index = cluster.nodes.iter().position(|node| node.role == "decoder").unwrap();
+    cluster.nodes.remove(index).process.finish().expect(0);
     assert!(stalled.db.number("select count(*) from _blobsluice.files where status = 'loaded'") > 0);
 }
 

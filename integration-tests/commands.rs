@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{Outcome, Pipeline, Process, Signal, blobsluice, get, request, wait_for};
 
@@ -62,6 +62,56 @@ fn check_shows_what_it_found_and_writes_nothing() {
     ];
     p.call(&["check"]).expect(0).mentions(&found).omits(&["\x1b"]);
     assert!(!p.home().join("warehouse.db").exists());
+}
+
+#[test]
+fn check_claims_no_count_after_a_listing_failed() {
+    let mut p = Pipeline::sqlite();
+    p.put("a.csv", "k\n1\n");
+    p.config["source"]["path"] = json!("missing");
+    p.call(&["check"]).expect(1).mentions(&["not counted"]).omits(&["0 files", "matches no file"]);
+    assert_eq!(p.call(&["check", "--json"]).expect(1).json()["listing_failed"], true);
+
+    let missing = p.config.as_object_mut().unwrap().remove("source");
+    p.config["sources"] = json!({"bad": missing, "good": {"type": "local", "path": "files"}});
+    p.call(&["check"]).expect(1).mentions(&["1 file or more"]);
+}
+
+const FORGING_NAME: &str = "a\nerror: forged\x1b[2J.csv.gz";
+
+/// What `run` has logged by the time that it has failed a file called [`FORGING_NAME`].
+fn server_log(format: &str) -> String {
+    let mut p = Pipeline::sqlite();
+    p.env.push(("BLOBSLUICE_LOG_FORMAT".into(), format.into()));
+    p.put(FORGING_NAME, "not gzip");
+    let (running, _) = p.run();
+    wait_for("the failure", || running.said().contains("forged") && running.said().contains("1 failed"));
+    running.said()
+}
+
+#[test]
+fn a_file_name_cannot_forge_a_line_of_the_log() {
+    let p = Pipeline::sqlite();
+    p.put(FORGING_NAME, "not gzip");
+    for log in [p.call(&["sync"]).expect(1).stderr, server_log("text")] {
+        assert!(log.contains(r"a\nerror: forged\u{1b}[2J.csv.gz"), "{log}");
+        assert!(!log.contains("\nerror: forged") && !log.contains('\x1b'), "{log}");
+    }
+}
+
+#[test]
+fn a_servers_log_names_the_pipeline_through_its_span() {
+    let text = server_log("text");
+    assert!(text.contains(r#"INFO running{pipeline="test"}: 0 files loaded"#), "{text}");
+
+    let lines: Vec<Value> =
+        server_log("json").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let failure = lines.iter().find(|line| line["file"] == FORGING_NAME).unwrap();
+    assert_eq!((&failure["level"], &failure["pipeline"]), (&json!("error"), &json!("test")));
+    assert!(["time", "message", "remedy"].iter().all(|field| failure[field].is_string()), "{failure}");
+    let summary = lines.iter().find(|line| line["message"] == "0 files loaded (0 rows), 1 failed").unwrap();
+    assert_eq!((&summary["level"], &summary["pipeline"]), (&json!("info"), &json!("test")));
+    assert_eq!(summary["spans"][0], json!({"name": "running", "pipeline": "test"}));
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn signed_in(url: &str, token: &str) -> Browser {
 }
 
 #[test]
-fn an_azure_pipeline_is_created_tested_watched_and_mended() {
+fn an_azure_pipeline_is_created_tested_monitored_and_repaired() {
     let (p, port) = (Pipeline::postgres().on_azure(), free_port());
     p.put("orders/2026/a.csv", "id;price\n1;2,50\n2;3,75;<b>extra</b>\n3;4,00\n");
     p.put(&format!("orders/2026/{MARKUP}"), "id;price\n4;1,25 €\n");

@@ -1,6 +1,6 @@
 //! The commands and their flags.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -37,16 +37,16 @@ pub enum Command {
         to: Option<SecretString>,
     },
     /// Test the connections, and show each rule's files, tables, columns and first rows
-    Check(Subject),
+    Check(TargetArgs),
     /// Show tables and files with their states, and the causes of failures and rejects
     Status {
         #[command(flatten)]
-        subject: Subject,
+        target: TargetArgs,
         /// The most files, rejected rows and lines of history to show
-        #[arg(long, default_value_t = 20, value_parser = count)]
+        #[arg(long, default_value_t = 20, value_parser = parse_count)]
         limit: u32,
         /// Show only the files in this state, such as failed or held
-        #[arg(long, value_parser = state)]
+        #[arg(long, value_parser = parse_state)]
         state: Option<FileStatus>,
         /// Show only this file and its rejected rows
         #[arg(long, value_name = "PATH")]
@@ -58,7 +58,7 @@ pub enum Command {
     /// Prove that the storage, the ledger and the tables agree
     Verify {
         #[command(flatten)]
-        subject: Subject,
+        target: TargetArgs,
         /// Read the files again, and compare every value
         #[arg(long)]
         deep: bool,
@@ -66,7 +66,7 @@ pub enum Command {
     /// Load files again
     Resync {
         #[command(flatten)]
-        subject: Subject,
+        target: TargetArgs,
         /// Only the files of this table
         #[arg(long)]
         table: Option<String>,
@@ -74,7 +74,7 @@ pub enum Command {
         #[arg(long, value_name = "PATH")]
         file: Option<String>,
         /// Only the files that changed at this time or later
-        #[arg(long, value_name = "TIME", value_parser = moment)]
+        #[arg(long, value_name = "TIME", value_parser = parse_moment)]
         since: Option<Moment>,
         /// Also infer the columns of their tables afresh
         #[arg(long)]
@@ -83,14 +83,15 @@ pub enum Command {
         #[arg(long, requires = "rebuild")]
         force: bool,
     },
-    /// Leave files that are not loaded yet alone, until they change
+    /// Keep files that are not loaded yet out of the tables, until they change
     Skip {
         #[command(flatten)]
-        subject: Subject,
+        target: TargetArgs,
+        /// Only this file
         #[arg(long, value_name = "PATH", required_unless_present = "before")]
         file: Option<String>,
         /// Every file that changed before this time
-        #[arg(long, value_name = "TIME", value_parser = moment)]
+        #[arg(long, value_name = "TIME", value_parser = parse_moment)]
         before: Option<Moment>,
     },
     /// Keep syncing in one process, with triggers, the API and the console
@@ -102,29 +103,30 @@ pub enum Command {
         #[arg(long, env = "BLOBSLUICE_DATA_DIR", value_name = "DIR")]
         data_dir: Option<PathBuf>,
         #[command(flatten)]
-        serving: Serving,
+        server: ServerArgs,
         #[command(flatten)]
-        console: Console,
+        console: ConsoleArgs,
         #[command(flatten)]
-        allowing: Allowing,
+        allow: AllowArgs,
     },
-    /// A cluster's coordinator: keeps the pipelines, and shares out the containers
+    /// A cluster's coordinator: keeps the pipelines, and assigns their containers to scanners
     Coordinator {
+        /// Where to keep the pipelines
         #[arg(long, env = "BLOBSLUICE_DATA_DIR", value_name = "DIR")]
         data_dir: PathBuf,
         #[command(flatten)]
-        nats: NatsFlags,
+        nats: NatsArgs,
         #[command(flatten)]
-        serving: Serving,
+        server: ServerArgs,
         #[command(flatten)]
-        console: Console,
+        console: ConsoleArgs,
     },
     /// A cluster's scanner: lists containers, and takes notifications
-    Scanner(Member),
+    Scanner(WorkerArgs),
     /// A cluster's decoder: reads files into typed batches
     Decoder {
         #[command(flatten)]
-        member: Member,
+        worker: WorkerArgs,
         /// Send batches to this load balancer, rather than to the least busy loader
         #[arg(long, env = "BLOBSLUICE_LOADER", value_name = "URL")]
         loader: Option<String>,
@@ -132,129 +134,111 @@ pub enum Command {
     /// A cluster's loader: commits batches to the Destination
     Loader {
         #[command(flatten)]
-        member: Member,
+        worker: WorkerArgs,
+        /// The Redis server that keeps the idempotency keys, as a redis:// or rediss:// URL
         #[arg(long, env = "BLOBSLUICE_REDIS", value_name = "URL", hide_env_values = true)]
         redis: SecretString,
     },
     /// Create or update a pipeline in a cluster
     Apply {
+        /// The pipeline file
         file: PathBuf,
         #[command(flatten)]
-        cluster: Cluster,
+        cluster: ClusterArgs,
     },
     /// List a cluster's pipelines and nodes
-    List(Cluster),
+    List(ClusterArgs),
     /// Stop scanning and loading a cluster's pipeline
-    Pause(Named),
-    /// Go on with a paused pipeline
-    Resume(Named),
+    Pause(NamedPipelineArgs),
+    /// Resume a paused pipeline
+    Resume(NamedPipelineArgs),
     /// Remove a pipeline from a cluster. Its tables and its ledger stay
-    Delete(Named),
+    Delete(NamedPipelineArgs),
     /// Print the pipeline for an azure-blob-connector seed
-    Import { file: PathBuf },
+    Import {
+        /// The seed's JSON file
+        file: PathBuf,
+    },
     /// Print the JSON Schema of the pipeline file
     Schema,
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
 }
 
-fn moment(text: &str) -> Result<Moment, &'static str> {
-    text.to_owned().try_into()
-}
-
-fn count(text: &str) -> Result<u32, String> {
-    text.parse().map_err(|_| format!("expected a whole number, from 0 to {}", u32::MAX))
-}
-
-fn replicas(text: &str) -> Result<u8, &'static str> {
-    text.parse().ok().filter(|count| (1..=5).contains(count)).ok_or("expected a whole number, from 1 to 5")
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    humantime::parse_duration(text).map_err(|_| "expected a number with its unit, such as `30s` or `5m`")
-}
-
-fn state(text: &str) -> Result<FileStatus, String> {
-    // Only serde's refusal lists the states.
-    serde_json::from_value(text.into()).map_err(|refusal| {
-        format!("expected {}", refusal.to_string().rsplit(", expected ").next().unwrap_or_default())
-    })
-}
-
 #[derive(Args)]
-pub struct Subject {
+pub struct TargetArgs {
     /// A pipeline file, or with --coordinator a pipeline's name
     #[arg(value_name = "FILE_OR_NAME")]
     pub pipeline: String,
+    /// Work through this coordinator, or `run`, rather than in this process
     #[arg(long, env = "BLOBSLUICE_COORDINATOR", value_name = "URL")]
     pub coordinator: Option<String>,
     #[command(flatten)]
-    pub trust: Trust,
+    pub auth: AuthArgs,
 }
 
 #[derive(Args)]
-pub struct Named {
+pub struct NamedPipelineArgs {
+    /// The pipeline's name
     pub name: String,
     #[command(flatten)]
-    pub cluster: Cluster,
+    pub cluster: ClusterArgs,
 }
 
 #[derive(Args)]
-pub struct Cluster {
+pub struct ClusterArgs {
+    /// The coordinator's URL
     #[arg(long, env = "BLOBSLUICE_COORDINATOR", value_name = "URL")]
     pub coordinator: String,
     #[command(flatten)]
-    pub trust: Trust,
+    pub auth: AuthArgs,
 }
 
 #[derive(Args)]
-pub struct Trust {
+pub struct AuthArgs {
     /// The cluster's token. Prefer the variable, since other users can see a command line
     #[arg(long, env = "BLOBSLUICE_TOKEN", hide_env_values = true)]
     pub token: Option<SecretString>,
-    /// The authority of the nodes' certificates, in PEM. The default is the system's
+    /// The authority that signed the nodes' certificates, in PEM. By default, the system's authorities are trusted
     #[arg(long, env = "BLOBSLUICE_TLS_CA", value_name = "FILE")]
     pub tls_ca: Option<PathBuf>,
 }
 
 #[derive(Args)]
-pub struct Serving {
-    /// Where to serve health, metrics, gRPC and the rest. Beyond loopback it needs a token
-    #[arg(long, env = "BLOBSLUICE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7600", value_parser = address)]
+pub struct ServerArgs {
+    /// The address for HTTP, gRPC, health and metrics. Any but a loopback address needs a token
+    #[arg(long, env = "BLOBSLUICE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7600", value_parser = parse_address)]
     pub listen: SocketAddr,
     /// Serve TLS with this certificate chain, in PEM
     #[arg(long, env = "BLOBSLUICE_TLS_CERT", value_name = "FILE", requires = "tls_key")]
     pub tls_cert: Option<PathBuf>,
+    /// The private key of --tls-cert, in PEM
     #[arg(long, env = "BLOBSLUICE_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     pub tls_key: Option<PathBuf>,
+    /// The format of the log on standard error
     #[arg(long, env = "BLOBSLUICE_LOG_FORMAT", value_enum, default_value_t)]
     pub log_format: LogFormat,
     /// How long loads under way may take to finish after SIGTERM. Then they roll back
-    #[arg(long, env = "BLOBSLUICE_DRAIN_TIMEOUT", value_name = "TIME", default_value = "25s", value_parser = duration)]
+    #[arg(long, env = "BLOBSLUICE_DRAIN_TIMEOUT", value_name = "TIME", default_value = "25s", value_parser = parse_duration)]
     pub drain_timeout: Duration,
     #[command(flatten)]
-    pub trust: Trust,
+    pub auth: AuthArgs,
 }
 
 #[derive(Args, Default)]
-pub struct Console {
-    /// A second token, which can look but not act
+pub struct ConsoleArgs {
+    /// A second token, which can read everything and change nothing
     #[arg(long, env = "BLOBSLUICE_READ_ONLY_TOKEN", hide_env_values = true, requires = "token")]
     pub read_only_token: Option<SecretString>,
-    /// A name by which browsers reach this node. Addresses and localhost need none
+    /// A host name by which browsers reach this node. IP addresses and localhost are accepted without this
     #[arg(long, env = "BLOBSLUICE_HOST", value_name = "NAME", value_delimiter = ',')]
     pub host: Vec<String>,
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let found = std::net::ToSocketAddrs::to_socket_addrs(text).ok().and_then(|mut all| all.next());
-    found.ok_or("expected an address of this machine and a port, such as `127.0.0.1:7600`")
-}
-
 /// What a pipeline that comes through the API may refer to on this node.
 #[derive(Args)]
-pub struct Allowing {
-    /// Let applied pipelines use the variables that start so
+pub struct AllowArgs {
+    /// Let applied pipelines use the environment variables that start with this prefix
     #[arg(
         long,
         env = "BLOBSLUICE_ALLOW_ENV",
@@ -263,58 +247,87 @@ pub struct Allowing {
         default_value = "BLOBSLUICE_VAR_"
     )]
     pub allow_env: Vec<String>,
-    /// Let them read secrets, keys and certificates in this folder
+    /// Let applied pipelines read secrets, keys and certificates in this folder
     #[arg(long, env = "BLOBSLUICE_ALLOW_SECRETS", value_name = "DIR", value_delimiter = ',')]
     pub allow_secrets: Vec<PathBuf>,
-    /// Let them have local sources and SQLite databases in this folder
+    /// Let applied pipelines have local sources and SQLite databases in this folder
     #[arg(long, env = "BLOBSLUICE_ALLOW_FOLDER", value_name = "DIR", value_delimiter = ',')]
     pub allow_folder: Vec<PathBuf>,
-    /// Let them sign in with this node's own cloud identity
+    /// Let applied pipelines sign in with this node's own cloud identity
     #[arg(long, env = "BLOBSLUICE_ALLOW_IDENTITY")]
     pub allow_identity: bool,
 }
 
 #[derive(Args)]
-pub struct NatsFlags {
-    /// One server's URL, or several parted by commas
+pub struct NatsArgs {
+    /// The URL of a NATS server, or several separated by commas
     #[arg(long, env = "BLOBSLUICE_NATS", value_name = "URL", hide_env_values = true)]
     pub nats: SecretString,
     /// A NATS credentials file
     #[arg(long, env = "BLOBSLUICE_NATS_CREDS", value_name = "FILE")]
     pub nats_creds: Option<PathBuf>,
-    /// Require TLS, under this authority
+    /// Require TLS to NATS, with a certificate that this authority signed
     #[arg(long, env = "BLOBSLUICE_NATS_CA", value_name = "FILE")]
     pub nats_ca: Option<PathBuf>,
-    /// Copies of each stream
-    #[arg(long, env = "BLOBSLUICE_NATS_REPLICAS", value_name = "COUNT", default_value_t = 1, value_parser = replicas)]
+    /// How many copies of each stream NATS keeps
+    #[arg(long, env = "BLOBSLUICE_NATS_REPLICAS", value_name = "COUNT", default_value_t = 1, value_parser = parse_replicas)]
     pub nats_replicas: u8,
 }
 
 #[derive(Args)]
-pub struct Member {
+pub struct WorkerArgs {
+    /// The coordinator's URL
     #[arg(long, env = "BLOBSLUICE_COORDINATOR", value_name = "URL")]
     pub coordinator: String,
-    /// The URL at which other nodes reach this one. The default is from --listen, or the host's name
+    /// The URL at which other nodes reach this one. The default is made from --listen, or from the host's name
     #[arg(long, env = "BLOBSLUICE_ADVERTISE", value_name = "URL")]
     pub advertise: Option<String>,
     #[command(flatten)]
-    pub nats: NatsFlags,
+    pub nats: NatsArgs,
     #[command(flatten)]
-    pub serving: Serving,
+    pub server: ServerArgs,
     #[command(flatten)]
-    pub allowing: Allowing,
+    pub allow: AllowArgs,
 }
 
 impl Command {
     pub fn log_style(&self) -> Style {
         match self {
-            Self::Run { serving, .. } | Self::Coordinator { serving, .. } => {
-                Style::Server(serving.log_format)
-            }
-            Self::Scanner(member) | Self::Decoder { member, .. } | Self::Loader { member, .. } => {
-                Style::Server(member.serving.log_format)
+            Self::Run { server, .. } | Self::Coordinator { server, .. } => Style::Server(server.log_format),
+            Self::Scanner(worker) | Self::Decoder { worker, .. } | Self::Loader { worker, .. } => {
+                Style::Server(worker.server.log_format)
             }
             _ => Style::Command,
         }
     }
+}
+
+// Each parser's error says what the flag takes, in place of a library's jargon.
+
+fn parse_moment(text: &str) -> Result<Moment, &'static str> {
+    text.to_owned().try_into()
+}
+
+fn parse_count(text: &str) -> Result<u32, String> {
+    text.parse().map_err(|_| format!("expected a whole number, from 0 to {}", u32::MAX))
+}
+
+fn parse_replicas(text: &str) -> Result<u8, &'static str> {
+    text.parse().ok().filter(|count| (1..=5).contains(count)).ok_or("expected a whole number, from 1 to 5")
+}
+
+fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text).map_err(|_| "expected a number with its unit, such as `30s` or `5m`")
+}
+
+fn parse_state(text: &str) -> Result<FileStatus, &'static str> {
+    text.parse().map_err(|_| {
+        "expected one of `failed`, `held`, `deferred`, `loading`, `queued`, `loaded`, `skipped`, `superseded`, \
+         `deleted`"
+    })
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    first.ok_or("expected an address of this machine and a port, such as `127.0.0.1:7600`")
 }

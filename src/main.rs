@@ -3,7 +3,7 @@
 mod cli;
 mod commands;
 mod log;
-mod node;
+mod roles;
 mod wiring;
 
 use std::process::ExitCode;

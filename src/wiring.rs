@@ -3,24 +3,24 @@
 use std::sync::Arc;
 
 use blobsluice_config::{Pipeline, Resolver};
-use blobsluice_coordinator::operate::Operator;
 use blobsluice_decoder::Decoder;
 use blobsluice_loader::PipelineLoader;
 use blobsluice_loader::keys::MemoryKeys;
 use blobsluice_model::event::Queue;
 use blobsluice_model::load::Loader;
+use blobsluice_operations::Operator;
 use blobsluice_scanner::Scanner;
 use blobsluice_storage::Sources;
 
-/// Nothing in it does I/O, or resolves a secret, until it is used.
-pub struct Wired {
+/// The parts that work on one pipeline. None does I/O, or resolves a secret, until it is used.
+pub struct Components {
     pub pipeline: Arc<Pipeline>,
     pub sources: Arc<Sources>,
     pub loader: Arc<dyn Loader>,
     pub decoder: Arc<Decoder>,
 }
 
-impl Wired {
+impl Components {
     pub fn new(pipeline: Arc<Pipeline>, resolver: &Resolver, loader: Arc<dyn Loader>) -> Self {
         let sources = Arc::new(Sources::new(pipeline.clone(), resolver.clone()));
         let decoder = Arc::new(Decoder::new(pipeline.clone(), sources.clone(), loader.clone()));

@@ -5,9 +5,9 @@ import { download, h } from "./dom.js";
 import { counted } from "./format.js";
 import { announce, ask, button, note, refresh, table } from "./widgets.js";
 
-/** @param {string} name @param {string} action @param {object} options @param {(report: any) => string} told */
-async function act(name, action, options, told) {
-  announce(note("good", told(await call("POST", pipelinePath(name, action), options))));
+/** @param {string} name @param {string} action @param {object} options @param {(report: any) => string} describe */
+async function act(name, action, options, describe) {
+  announce(note("good", describe(await call("POST", pipelinePath(name, action), options))));
   refresh();
 }
 

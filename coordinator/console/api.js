@@ -17,7 +17,8 @@
  *   rows: (string | null)[][], rejects: Reject[], warnings: string[]}} Preview
  * @typedef {{folder: string, format: string, files: number, bytes: number, first_files: string[],
  *   first_tables: string[], previews: Preview[]}} RuleCheck
- * @typedef {{rules: RuleCheck[], is_partial: boolean, failures: {file: string, error: string}[], errors: Fault[]}} Check
+ * @typedef {{rules: RuleCheck[], is_partial: boolean, listing_failed: boolean,
+ *   failures: {file: string, error: string}[], errors: Fault[]}} Check
  * @typedef {{may_act: boolean, needs_token: boolean}} Session
  * @typedef {{pipeline: Record<string, any>, edits?: string, pasted?: string}} Draft
  */

@@ -15,21 +15,21 @@ export function chart(measure, spell, { samples, minutes, until }) {
   /** @type {number[]} */
   const amounts = Array(BARS).fill(0);
   for (const sample of samples) {
-    const place = Math.min(BARS - 1, Math.floor((Date.parse(sample.at) - start) / step));
-    if (place >= 0) amounts[place] = (amounts[place] ?? 0) + sample[measure];
+    const index = Math.min(BARS - 1, Math.floor((Date.parse(sample.at) - start) / step));
+    if (index >= 0) amounts[index] = (amounts[index] ?? 0) + sample[measure];
   }
   const [most, total, width] = [Math.max(...amounts), amounts.reduce((a, b) => a + b), (WIDTH - LEFT) / BARS];
-  const bar = (/** @type {number} */ amount, /** @type {number} */ place) => {
+  const bar = (/** @type {number} */ amount, /** @type {number} */ index) => {
     const height = Math.max(1, ((BOTTOM - TOP) * amount) / most);
-    const title = svg("title", {}, `${clock(start + place * step)}: ${spell(amount)}`);
-    return amount > 0 && svg("rect", { x: LEFT + place * width, y: BOTTOM - height, width: width - 1, height }, title);
+    const title = svg("title", {}, `${clock(start + index * step)}: ${spell(amount)}`);
+    return amount > 0 && svg("rect", { x: LEFT + index * width, y: BOTTOM - height, width: width - 1, height }, title);
   };
   const level = (/** @type {number} */ y, /** @type {string} */ text) => [
     svg("line", { x1: LEFT, x2: WIDTH, y1: y, y2: y }),
     svg("text", { x: LEFT - 8, y: y + 4, "text-anchor": "end" }, text),
   ];
-  const ticks = ["start", "middle", "end"].map((anchor, place) =>
-    svg("text", { x: LEFT + (place * (WIDTH - LEFT)) / 2, y: HEIGHT - 6, "text-anchor": anchor }, clock(start + (place * BARS * step) / 2)));
+  const ticks = ["start", "middle", "end"].map((anchor, index) =>
+    svg("text", { x: LEFT + (index * (WIDTH - LEFT)) / 2, y: HEIGHT - 6, "text-anchor": anchor }, clock(start + (index * BARS * step) / 2)));
   const title = `${capitalised(measure)}: ${spell(total)}`;
   const frame = { class: "chart", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": title };
   return h("div", {}, h("p", { class: "quiet" }, title), svg("svg", frame, level(TOP, most ? spell(most) : ""), level(BOTTOM, "0"), ticks, amounts.map(bar)));

@@ -4,7 +4,7 @@ import { call, faultOf, pipelinePath } from "./api.js";
 import { download, fill, h, redraw } from "./dom.js";
 import { assign } from "./fields.js";
 import { capitalised } from "./format.js";
-import { pickFolder, publicKey } from "./helpers.js";
+import { pickFolder, publicKey } from "./lookups.js";
 import { checkReport } from "./preview.js";
 import { STEPS } from "./steps.js";
 import { ask, button, empty, faultNote, panel, prose } from "./widgets.js";
@@ -20,7 +20,7 @@ function fieldFor(form, key) {
   return fields.findLast(({ dataset: { path } }) => key === path || key.startsWith(`${path}.`) || key.startsWith(`${path}[`));
 }
 
-/** @param {string} [name] Of the pipeline to edit. */
+/** @param {string} [name] The pipeline to edit. Without it, the form makes a new one. */
 export async function editorPage(name) {
   const read = (/** @type {string} */ text) => call("POST", "drafts/read", { text });
   /** @type {import("./api.js").Draft} */
@@ -45,9 +45,9 @@ export async function editorPage(name) {
 
   const stepOf = (/** @type {Element} */ field) => Number(field.closest("[data-step]")?.getAttribute("data-step"));
 
-  /** Shows a mistake beside its field, unless that lies past the step `upTo`. Gives whether it did.
+  /** Shows a mistake beside its field, unless that lies past the step `upTo`. Returns whether it was shown.
    * @param {Fault} fault @param {number} upTo */
-  function complain(fault, upTo) {
+  function showMistake(fault, upTo) {
     const found = fieldFor(body, fault.key ?? "");
     if (found ? stepOf(found) > upTo : upTo < LAST) return false;
     step = found ? stepOf(found) : step;
@@ -66,8 +66,8 @@ export async function editorPage(name) {
   /** Sends the draft, and gives the answer, or null if a mistake was shown. @param {string} action @param {number} [upTo] */
   async function send(action, upTo = LAST) {
     const blank = body.querySelector("input:invalid");
-    if (blank) return complain({ key: blank.id, cause: "this needs a value" }, upTo) ? null : true;
-    return call("POST", `drafts/${action}`, draft).catch((error) => (complain(faultOf(error), upTo) ? null : true));
+    if (blank) return showMistake({ key: blank.id, cause: "this needs a value" }, upTo) ? null : true;
+    return call("POST", `drafts/${action}`, draft).catch((error) => (showMistake(faultOf(error), upTo) ? null : true));
   }
 
   /** @param {number} next */
@@ -80,7 +80,7 @@ export async function editorPage(name) {
   }
 
   async function test() {
-    fill(report, panel(empty("Testing…", "Listing the files, and reading the first of each rule. Nothing is written.")));
+    fill(report, panel(empty("Testing…", "Listing the files, and reading the first few that each rule takes. Nothing is written.")));
     const check = await send("check");
     fill(report, check && checkReport(check));
   }
@@ -109,20 +109,20 @@ export async function editorPage(name) {
   }
 
   function draw() {
-    const tab = (/** @type {string} */ title, /** @type {number} */ place) =>
-      button(`${place + 1}. ${title}`, () => go(place), { id: `step ${place}`, "aria-current": place === step && "step" });
+    const tab = (/** @type {string} */ title, /** @type {number} */ index) =>
+      button(`${index + 1}. ${title}`, () => go(index), { id: `step ${index}`, "aria-current": index === step && "step" });
     const onward = step < LAST
       ? h("button", { id: "next", class: "primary" }, "Next")
       : [button("Download", saveFile, { id: "download" }), button("Test again", test, { id: "test" }), button(name ? "Save" : "Save and start", save, { id: "save", class: "primary" })];
     fill(problem);
     redraw(body, [
       h("nav", { "aria-label": "Steps" }, TITLES.map(tab)),
-      STEPS.map(([, make], place) => h("div", { "data-step": place, hidden: place !== step }, make(form, draft.pipeline))),
+      STEPS.map(([, make], index) => h("div", { "data-step": index, hidden: index !== step }, make(form, draft.pipeline))),
       step === LAST && report,
       problem,
       h("div", { class: "bar" }, step > 0 && button("Back", () => go(step - 1), { id: "back" }), h("span", { class: "push" }), onward),
     ]);
-    // The ledger knows a pipeline by its name.
+    // A pipeline cannot be renamed, since the ledger knows it by its name.
     body.querySelector("#name")?.toggleAttribute("readonly", Boolean(name));
   }
 

@@ -8,9 +8,9 @@ import { button, prose } from "./widgets.js";
 /** @typedef {import("./schema.js").Schema} Schema */
 /** @typedef {import("./dom.js").Content} Content */
 /** @typedef {Record<string, any>} Tree */
-/** One key of the draft. `path` is its place as mistakes name it, such as `rules[0].format`.
+/** One key of the draft. `path` names it as mistakes do, such as `rules[0].format`.
  * @typedef {{owner: Tree, key: string, path: string, schema: Schema, required?: boolean}} Slot */
-/** `redraw` is for a change that alters which fields there are. `beside` may add to a field.
+/** `redraw` is for a change that alters which fields there are. `beside` gives extra controls for a field, if it has any.
  * @typedef {{root: Schema, redraw: () => void, beside: (slot: Slot) => Content}} Form */
 
 /** @type {Record<string, string>} */
@@ -40,7 +40,7 @@ export const slotOf = (form, owner, path, schema, key) => ({
   required: schema.required?.includes(key),
 });
 
-/** The fields of a map. Those not in `common` are folded away, unless they are in `omitted`.
+/** The fields of a map. Those in `omitted` are left out, and those not in `common` go under "More settings".
  * @param {Form} form @param {Tree} owner @param {string} path @param {Schema} schema
  * @param {string[]} [common] @param {string[]} [omitted] @returns {Content[]} */
 export function fieldsOf(form, owner, path, schema, common, omitted = []) {
@@ -65,7 +65,7 @@ export function field(form, slot) {
   if (schema.properties) return nested(form, slot);
   if (schema.type === "object") return columns(form, slot);
   if (schema.type === "array") return list(form, slot);
-  return schema.type === "boolean" ? tick(slot) : text(form, slot);
+  return schema.type === "boolean" ? checkbox(slot) : text(form, slot);
 }
 
 /** @param {Form} form @param {Slot} slot */
@@ -106,7 +106,7 @@ function upload(form, slot) {
 }
 
 /** @param {Slot} slot */
-function tick(slot) {
+function checkbox(slot) {
   const { owner, key, path, schema } = slot;
   /** @type {HTMLInputElement} */
   const box = h("input", { id: path, type: "checkbox", checked: Boolean(owner[key] ?? schema.default), onchange: () => assign(slot, box.checked) });
@@ -182,7 +182,7 @@ function list(form, slot) {
   const onchange = () => assign(slot, boxes.filter((box) => box.checked).map((box) => box.value));
   /** @type {HTMLInputElement[]} */
   const boxes = all.map((it) => h("input", { type: "checkbox", value: it.const, checked: items.includes(String(it.const)), onchange }));
-  return labelled(slot, h("div", { class: "bar", role: "group" }, boxes.map((box, place) => h("label", { title: all[place]?.description }, box, box.value))));
+  return labelled(slot, h("div", { class: "bar", role: "group" }, boxes.map((box, index) => h("label", { title: all[index]?.description }, box, box.value))));
 }
 
 /** A rule's `columns`: names, each with a type and the spellings that it may have. @param {Form} form @param {Slot} slot */
@@ -195,33 +195,33 @@ function columns(form, slot) {
     const named = rows.filter(({ name }) => name).map(({ name, column }) => [name, Object.keys(column).length > 1 ? column : column.type]);
     assign(slot, named.length ? Object.fromEntries(named) : "");
   };
-  const row = (/** @type {{name: string, column: Tree}} */ entry, /** @type {number} */ place) => {
+  const row = (/** @type {{name: string, column: Tree}} */ entry, /** @type {number} */ index) => {
     const { column } = entry;
     const onName = () => {
       entry.name = name.value;
       store();
     };
-    const name = h("input", { id: place ? `${slot.path} ${place}` : slot.path, value: entry.name, placeholder: "Name", "aria-label": "Name", oninput: onName });
+    const name = h("input", { id: index ? `${slot.path} ${index}` : slot.path, value: entry.name, placeholder: "Name", "aria-label": "Name", oninput: onName });
     const onSpelling = () => {
       assign({ ...slot, owner: column, key: "formats" }, formats.hidden ? "" : formats.value.split("\n").filter(Boolean));
       assign({ ...slot, owner: column, key: "strip" }, strip.hidden ? "" : strip.value);
       store();
     };
     /** @type {HTMLTextAreaElement} */
-    const formats = h("textarea", { id: `${slot.path} formats ${place}`, rows: 1, placeholder: "Formats, one on each line", "aria-label": "Formats", oninput: onSpelling }, (column.formats ?? []).join("\n"));
+    const formats = h("textarea", { id: `${slot.path} formats ${index}`, rows: 1, placeholder: "Formats, one on each line", "aria-label": "Formats", oninput: onSpelling }, (column.formats ?? []).join("\n"));
     /** @type {HTMLInputElement} */
-    const strip = h("input", { id: `${slot.path} strip ${place}`, value: column.strip ?? "", placeholder: "Characters to strip", "aria-label": "Characters to strip", oninput: onSpelling });
+    const strip = h("input", { id: `${slot.path} strip ${index}`, value: column.strip ?? "", placeholder: "Characters to strip", "aria-label": "Characters to strip", oninput: onSpelling });
     const showSpellings = () => {
       formats.hidden = !/^(date|time)/.test(column.type);
       strip.hidden = !/^(integer|bigint|decimal|numeric|float|double)/.test(column.type);
     };
     showSpellings();
-    const type = select(`${slot.path} type ${place}`, [...new Set([...kinds, column.type])].map((it) => [it, it]), column.type, (kind) => {
+    const type = select(`${slot.path} type ${index}`, [...new Set([...kinds, column.type])].map((it) => [it, it]), column.type, (kind) => {
       column.type = kind;
       showSpellings();
       onSpelling();
     });
     return h("div", { class: "bar" }, name, type, formats, strip);
   };
-  return labelled(slot, [...rows.map(row), button("Another", form.redraw, { id: `${slot.path} another`, class: "small" })]);
+  return labelled(slot, [...rows.map(row), button("Add column", form.redraw, { id: `${slot.path} another`, class: "small" })]);
 }

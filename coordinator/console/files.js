@@ -57,8 +57,8 @@ export function filesTab(name, { signal, mayAct, query }) {
       button("Next", () => next && starts.push(next) && refresh(), { id: "next", disabled: !next }));
     if (files.length || starts.length) return [table(["File", "State", "Changed", "#Rows", "#Rejected", "#"], files.map(row)), (next || starts.length > 0) && pager];
     return search.value || state.value
-      ? empty("No file fits", "Change the search or the state.")
-      : empty("No files yet", "A file shows here once a load has dealt with it. If none comes, choose Edit and test the rules.");
+      ? empty("No file matches", "Change the search or the state.")
+      : empty("No files yet", "A file shows here after the first attempt to load it. If none appears, choose Edit and test the rules.");
   };
   const load = () => call("GET", pipelinePath(name, "files", { search: search.value, state: state.value, after: starts.at(-1) ?? "" }));
   return panel(h("div", { class: "bar" }, search, state), live(signal, load, draw));
@@ -67,8 +67,8 @@ export function filesTab(name, { signal, mayAct, query }) {
 /** @param {import("./api.js").Reject[]} rejects */
 export const rejectList = (rejects) =>
   h("div", { class: "list" }, rejects.map(({ file, line, reason, raw }) => {
-    const place = h("code", {}, file ? `${file}, line ${line}` : `line ${line}`);
-    return h("details", {}, h("summary", { id: file && `${file} ${line}`, class: "wrap" }, place, ` – ${reason}`), h("pre", {}, raw));
+    const where = h("code", {}, file ? `${file}, line ${line}` : `line ${line}`);
+    return h("details", {}, h("summary", { id: file && `${file} ${line}`, class: "wrap" }, where, ` – ${reason}`), h("pre", {}, raw));
   }));
 
 /** @param {string} name @param {Visit} visit */
@@ -79,7 +79,7 @@ export function rejectsTab(name, { signal, query }) {
     rejects.length === MOST_REJECTS && h("p", { class: "hint" }, prose(`These are the first ${MOST_REJECTS}. The table \`_blobsluice.rejects\` has them all.`)),
   ];
   return panel(
-    file && h("div", { class: "bar" }, h("h2", { class: "wrap" }, file), h("a", { class: "push", href: `#/${pipelinePath(name, "rejects")}` }, "Show every file's")),
+    file && h("div", { class: "bar" }, h("h2", { class: "wrap" }, file), h("a", { class: "push", href: `#/${pipelinePath(name, "rejects")}` }, "Show the rejects of all files")),
     live(signal, () => call("GET", pipelinePath(name, "journal", { file, limit: String(MOST_REJECTS) })), draw),
   );
 }

@@ -3,14 +3,14 @@
 import { call, pipelinePath } from "./api.js";
 import { h } from "./dom.js";
 import { count, counted } from "./format.js";
-import { badge, empty, live, panel, prose, table, time } from "./widgets.js";
+import { badge, empty, live, NO_LOAD_SEEN, panel, prose, table, time } from "./widgets.js";
 
 /** @typedef {import("./widgets.js").Visit} Visit */
 
 /** @param {Visit} visit */
 export function pipelinesPage({ signal, mayAct }) {
   const create = () => mayAct && h("a", { class: "button primary push", href: "#/new" }, "New pipeline");
-  // Each asks its own Destination, so that one which is down does not hold up the list.
+  // Each pipeline's counts load apart, so that a Destination which is down does not hold up the list.
   /** @type {Map<string, HTMLElement>} */
   const fileCounts = new Map();
   const files = (/** @type {string} */ name) => {
@@ -25,7 +25,7 @@ export function pipelinesPage({ signal, mayAct }) {
     files(it.name),
     count(it.backlog),
     time(it.scanned_at),
-    time(it.loaded_at, "not lately"),
+    time(it.loaded_at, NO_LOAD_SEEN),
   ];
   const draw = (/** @type {import("./api.js").Pipeline[]} */ pipelines) =>
     pipelines.length
@@ -46,7 +46,7 @@ function countsOf(name, counts) {
 export function nodesPage({ signal }) {
   const row = (/** @type {import("./api.js").ClusterNode} */ node) => {
     const shares = Object.entries(node.shards).filter(([, shards]) => shards.length).map(([pipeline, shards]) => {
-      const names = shards.map(({ source, container }) => [source, container].filter(Boolean).join("/") || "its one container");
+      const names = shards.map(({ source, container }) => [source, container].filter(Boolean).join("/") || "the source's only container, bucket or folder");
       const title = h("summary", { id: `${node.url} ${pipeline}` }, `${pipeline}: ${counted(shards.length, "shard")}`);
       return h("details", {}, title, h("pre", {}, names.join("\n")));
     });

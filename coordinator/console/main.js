@@ -17,7 +17,7 @@ async function page([section, name, tab], visit) {
   if (section === "nodes") return nodesPage(visit);
   if (section === "pipelines" && name && tab !== "edit") return pipelinePage(name, tab ?? "overview", visit);
   if (section !== "new" && tab !== "edit") return empty("There is no such page", "Choose one above.");
-  return visit.mayAct ? editorPage(name) : empty("This token can only look", "Sign in with the cluster's token to change pipelines.");
+  return visit.mayAct ? editorPage(name) : empty("This token is read-only", "Sign in with the cluster's token to change pipelines.");
 }
 
 function signIn() {

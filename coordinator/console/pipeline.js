@@ -7,7 +7,7 @@ import { h } from "./dom.js";
 import { filesTab, rejectsTab } from "./files.js";
 import { bytes, capitalised, compact, count, counted } from "./format.js";
 import { tablesTab } from "./tables.js";
-import { badge, empty, faultNote, live, panel, refresh, table, tabs, time } from "./widgets.js";
+import { badge, empty, faultNote, live, NO_LOAD_SEEN, panel, refresh, table, tabs, time } from "./widgets.js";
 
 /** @typedef {import("./api.js").Pipeline} Pipeline */
 /** @typedef {import("./widgets.js").Visit} Visit */
@@ -38,7 +38,7 @@ function overview(name, { signal }) {
   const figures = (/** @type {[Pipeline, Record<string, number> | null]} */ [it, counts]) => {
     const files = (/** @type {string} */ state) =>
       figure(`Files ${state}`, counts ? h("a", { class: state !== "loaded" && state in counts && "bad", href: `#/${pipelinePath(name, "files", { state })}` }, count(counts[state] ?? 0)) : "unknown");
-    const times = [figure("Last scan", time(it.scanned_at)), figure("Last load", time(it.loaded_at, "not lately"))];
+    const times = [figure("Last scan", time(it.scanned_at)), figure("Last load", time(it.loaded_at, NO_LOAD_SEEN))];
     return [h("dl", { class: "figures" }, ["loaded", "failed", "held"].map(files), figure("Backlog", counted(it.backlog, "event")), times), backfill(it)];
   };
 

@@ -17,9 +17,9 @@ function sample({ file, table, findings, columns, rows, rejects, warnings }) {
     rejects.length > 0 && [h("h3", {}, "Rows that would be rejected"), rejectList(rejects)]);
 }
 
-/** @param {import("./api.js").RuleCheck} rule @param {number} place @param {boolean} wasListed */
-function ruleReport({ folder, format, files, bytes: size, first_files: names, first_tables: tables, previews }, place, wasListed) {
-  const title = h("h2", { class: "wrap" }, `Rule ${place + 1}: ${format} in ${folder || "the top level"}`);
+/** @param {import("./api.js").RuleCheck} rule @param {number} index @param {boolean} wasListed */
+function ruleReport({ folder, format, files, bytes: size, first_files: names, first_tables: tables, previews }, index, wasListed) {
+  const title = h("h2", { class: "wrap" }, `Rule ${index + 1}: ${format} in ${folder || "the top level"}`);
   if (!files) return wasListed && panel(title, note("warn", prose("This rule matches no file. Check its `folder`, `format` and `nested`, and whether an earlier rule takes its files.")));
   return panel(
     title,
@@ -29,9 +29,10 @@ function ruleReport({ folder, format, files, bytes: size, first_files: names, fi
 }
 
 /** @param {import("./api.js").Check} check */
-export const checkReport = ({ rules, errors, failures, is_partial: isPartial }) => [
+export const checkReport = ({ rules, errors, failures, is_partial: isPartial, listing_failed: listingFailed }) => [
   errors.length ? errors.map(faultNote) : note("good", "The storage and the Destination both answer."),
   failures.map(({ file, error }) => faultNote({ cause: error, member: file })),
-  isPartial && note("", "The listing was stopped early, so the counts are only of its start."),
-  rules.map((rule, place) => ruleReport(rule, place, !errors.length)),
+  isPartial && note("", "There are too many files to list them all here, so a rule may take more than is counted."),
+  listingFailed && rules.some((rule) => rule.files > 0) && note("", "A listing failed, so a rule may take more files than are counted."),
+  rules.map((rule, index) => ruleReport(rule, index, !errors.length)),
 ];

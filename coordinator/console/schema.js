@@ -1,4 +1,4 @@
-// Reads the pipeline file's JSON Schema, from which the form is made. So every key has a field.
+// Reads the pipeline file's JSON Schema, from which the form is made, so that every key has a field.
 
 /**
  * @typedef {{$ref?: string, $defs?: Record<string, Schema>, type?: string | string[], description?: string,

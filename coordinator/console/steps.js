@@ -61,18 +61,18 @@ const destination = (form, pipeline) =>
   panel(grid(fieldsOf(form, (pipeline.destination ??= {}), "destination", definition(form, "Destination"), ["url"])));
 
 /** A list of maps, each on a card. @param {Form} form @param {Tree[]} items @param {string} key @param {string} noun
- * @param {Tree} fresh @param {(item: Tree, path: string, place: number) => import("./dom.js").Content[]} draw */
+ * @param {Tree} fresh @param {(item: Tree, path: string, index: number) => import("./dom.js").Content[]} draw */
 function cards(form, items, key, noun, fresh, draw) {
   const change = (/** @type {() => unknown} */ edit) => () => {
     edit();
     form.redraw();
   };
-  const card = (/** @type {Tree} */ item, /** @type {number} */ place) => {
+  const card = (/** @type {Tree} */ item, /** @type {number} */ index) => {
     const move = (/** @type {string} */ text, /** @type {number} */ to) =>
-      items.length > 1 && button(text, change(() => items.splice(to, 0, ...items.splice(place, 1))), { id: `${key} ${text} ${place}`, class: "small", disabled: !(to in items) });
-    const remove = button("Remove", change(() => items.splice(place, 1)), { class: "small" });
-    const bar = h("div", { class: "bar" }, h("h2", {}, `${noun} ${place + 1}`), h("span", { class: "push" }), move("Up", place - 1), move("Down", place + 1), remove);
-    return h("section", { class: "panel", "data-path": `${key}[${place}]` }, bar, grid(...draw(item, `${key}[${place}]`, place)));
+      items.length > 1 && button(text, change(() => items.splice(to, 0, ...items.splice(index, 1))), { id: `${key} ${text} ${index}`, class: "small", disabled: !(to in items) });
+    const remove = button("Remove", change(() => items.splice(index, 1)), { class: "small" });
+    const bar = h("div", { class: "bar" }, h("h2", {}, `${noun} ${index + 1}`), h("span", { class: "push" }), move("Up", index - 1), move("Down", index + 1), remove);
+    return h("section", { class: "panel", "data-path": `${key}[${index}]` }, bar, grid(...draw(item, `${key}[${index}]`, index)));
   };
   const add = button(`Add ${noun.toLowerCase()}`, change(() => items.push({ ...fresh })), { id: `${key} add` });
   return h("div", { "data-path": key }, items.map(card), h("div", { class: "bar" }, add));
@@ -91,8 +91,8 @@ const rules = (form, pipeline) => [
 const updates = (form, pipeline) => [
   panel(grid(fieldsOf(form, pipeline, "", form.root, ["updated_files", "deleted_files", "compression", "interval"], ["name", "source", "sources", "destination", "rules", "triggers"]))),
   h("p", { class: "quiet" }, "A trigger loads a file as it lands, without waiting for the next scan."),
-  cards(form, (pipeline.triggers ??= []), "triggers", "Trigger", { type: "event_grid" }, (trigger, path, place) => {
-    const slot = { owner: pipeline.triggers, key: String(place), path, schema: definition(form, "Trigger"), required: true };
+  cards(form, (pipeline.triggers ??= []), "triggers", "Trigger", { type: "event_grid" }, (trigger, path, index) => {
+    const slot = { owner: pipeline.triggers, key: String(index), path, schema: definition(form, "Trigger"), required: true };
     const variant = variants(slot.schema).get(trigger.type) ?? {};
     return [labelled({ ...slot, key: "type" }, typePicker(form, slot), variant.description), fieldsOf(form, trigger, path, variant)];
   }),

@@ -18,22 +18,25 @@ const TONES = {
 export const badge = (state) =>
   h("span", { class: `state ${TONES[state] ?? ""}` }, state === "needs_person" ? "needs a person" : state);
 
+/** The time of the last load is kept only in the memory of `run` or the coordinator. */
+export const NO_LOAD_SEEN = "none since start-up";
+
 /** @param {string | null} moment @param {string} [otherwise] */
 export const time = (moment, otherwise = "never") =>
   moment ? h("time", { datetime: moment, title: moment }, ago(moment)) : h("span", { class: "quiet" }, otherwise);
 
-/** Backticks mark keys and commands. @param {string} text */
-export const prose = (text) => text.split("`").map((part, place) => (place % 2 ? h("code", {}, part) : part));
+/** Shows what stands between backticks as code. @param {string} text */
+export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
 
 /** @param {string} tone @param {Content[]} content */
 export const note = (tone, ...content) => h("div", { class: `note ${tone}` }, ...content);
 
 /** @param {import("./api.js").Fault} fault */
 export function faultNote({ cause, remedy, line, member }) {
-  const place = [member && `In ${member}`, line && `Line ${line}`].filter(Boolean).map((part) => `${part}: `).join("");
+  const where = [member && `In ${member}`, line && `Line ${line}`].filter(Boolean).map((part) => `${part}: `).join("");
   return note(
     "bad",
-    h("div", {}, prose(capitalised(place + cause))),
+    h("div", {}, prose(capitalised(where + cause))),
     remedy && h("div", { class: "quiet" }, prose(capitalised(remedy))),
   );
 }
@@ -45,11 +48,11 @@ export const panel = (...content) => h("section", { class: "panel" }, ...content
 export const empty = (title, next, action) =>
   h("div", { class: "empty" }, h("strong", {}, title), h("p", {}, prose(next)), action);
 
-/** A heading that starts with `#` is of a column of numbers. @param {string[]} headings @param {Content[][]} rows */
+/** A heading that starts with `#` makes a column of numbers. @param {string[]} headings @param {Content[][]} rows */
 export function table(headings, rows) {
-  const kind = (/** @type {number} */ place) => ({ class: headings[place]?.startsWith("#") && "number" });
-  const head = headings.map((text, place) => h("th", { scope: "col", ...kind(place) }, text.replace("#", "")));
-  const body = rows.map((cells) => h("tr", {}, cells.map((cell, place) => h("td", kind(place), cell))));
+  const kind = (/** @type {number} */ index) => ({ class: headings[index]?.startsWith("#") && "number" });
+  const head = headings.map((text, index) => h("th", { scope: "col", ...kind(index) }, text.replace("#", "")));
+  const body = rows.map((cells) => h("tr", {}, cells.map((cell, index) => h("td", kind(index), cell))));
   return h("div", { class: "scroll" }, h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body)));
 }
 
@@ -63,7 +66,7 @@ export function announce(notice) {
   setTimeout(() => notice.remove(), 8000);
 }
 
-/** It cannot be pressed again while its action runs, and tells of the action's fault.
+/** A button that cannot be pressed again while its action runs. If the action fails, a notice shows the fault.
  * @param {string} text @param {() => unknown} action @param {import("./dom.js").Attributes} [attributes] */
 export function button(text, action, attributes = {}) {
   const onclick = async () => {
@@ -80,7 +83,7 @@ export function button(text, action, attributes = {}) {
   return element;
 }
 
-/** Gives the form's values, or null if it was cancelled. With no `verb`, it only informs.
+/** Opens a dialog, and gives its form's values, or null if it was cancelled. With no `verb`, it has only a Close button.
  * @param {string} title @param {Content} content @param {string} [verb] @returns {Promise<FormData | null>} */
 export function ask(title, content, verb) {
   const form = h(
@@ -114,7 +117,7 @@ export function live(signal, load, draw) {
     if (signal.aborted || turn !== latest) return;
     if (shown !== JSON.stringify(got)) redraw(element, "data" in got ? draw(got.data) : faultNote(got.fault));
     shown = JSON.stringify(got);
-    // A slow answer is asked for less often, so that watching costs the Destination little.
+    // A slow answer is asked for less often, so that an open page costs the Destination little.
     timer = setTimeout(update, Math.min(30_000, Math.max(document.hidden ? 30_000 : 2000, 10 * (Date.now() - start))));
   };
   addEventListener("refresh", update, { signal });

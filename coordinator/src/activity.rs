@@ -1,28 +1,22 @@
-//! What a pipeline has committed of late, gathered from the decoders' beats. It is kept only in memory.
+//! What a pipeline has committed in the last day, gathered from the decoders' heartbeats. It is kept only in memory.
 
 use std::collections::VecDeque;
 
+use blobsluice_operations::Progress;
 use blobsluice_proto::Totals;
 use chrono::{DateTime, DurationRound, TimeDelta, Utc};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::ToSchema;
 
-const STEP: TimeDelta = TimeDelta::seconds(10);
-const KEPT: TimeDelta = TimeDelta::days(1);
+const SAMPLE_LENGTH: TimeDelta = TimeDelta::seconds(10);
+const RETENTION: TimeDelta = TimeDelta::days(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 pub struct Sample {
-    /// The start of its ten seconds.
+    /// The start of the ten seconds that the sample covers.
     pub at: DateTime<Utc>,
     pub rows: u64,
     pub bytes: u64,
-}
-
-/// What has been finished since the backlog was last empty.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Progress {
-    pub files_done: u64,
-    pub events_done: u64,
 }
 
 #[derive(Default)]
@@ -33,27 +27,34 @@ pub struct Activity {
 }
 
 impl Activity {
-    /// Takes two reports of one node in a row.
+    /// Adds the work that one node did between two consecutive heartbeats.
     pub fn add(&mut self, before: Totals, now: Totals, backlog: u64, time: DateTime<Utc>) {
-        // A node counts from 0 again when it restarts, or takes up new settings.
+        // A node counts from 0 again when it restarts, or gets new settings.
         let before = if before.since == now.since { before } else { Totals::default() };
-        let gain = |count: fn(&Totals) -> u64| count(&now).saturating_sub(count(&before));
-        let so_far = self.progress.unwrap_or_default();
-        self.progress = (backlog > 0).then(|| Progress {
-            files_done: so_far.files_done + gain(|it| it.files),
-            events_done: so_far.events_done + gain(|it| it.events),
-        });
-        let (at, rows, bytes) =
-            (time.duration_trunc(STEP).unwrap_or(time), gain(|it| it.rows), gain(|it| it.bytes));
-        if rows + bytes == 0 {
+        if backlog == 0 {
+            self.progress = None;
+        } else {
+            let progress = self.progress.get_or_insert_default();
+            progress.files_done += now.files.saturating_sub(before.files);
+            progress.events_done += now.events.saturating_sub(before.events);
+        }
+        let rows = now.rows.saturating_sub(before.rows);
+        let bytes = now.bytes.saturating_sub(before.bytes);
+        if rows == 0 && bytes == 0 {
             return;
         }
         self.loaded_at = Some(time);
+        let at = time.duration_trunc(SAMPLE_LENGTH).unwrap_or(time);
         match self.samples.back_mut() {
-            Some(last) if last.at == at => (last.rows, last.bytes) = (last.rows + rows, last.bytes + bytes),
+            Some(last) if last.at == at => {
+                last.rows += rows;
+                last.bytes += bytes;
+            }
             _ => self.samples.push_back(Sample { at, rows, bytes }),
         }
-        while self.samples.pop_front_if(|first| time - first.at > KEPT).is_some() {}
+        while self.samples.front().is_some_and(|oldest| time - oldest.at > RETENTION) {
+            self.samples.pop_front();
+        }
     }
 }
 
@@ -69,7 +70,7 @@ mod tests {
         activity.add(totals(1, 15), totals(2, 20), 2, start + TimeDelta::seconds(1));
         assert_eq!(activity.samples, [Sample { at: start, rows: 25, bytes: 0 }]);
         assert_eq!(activity.progress, Some(Progress { files_done: 25, events_done: 0 }));
-        activity.add(totals(2, 20), totals(2, 21), 0, start + KEPT * 2);
+        activity.add(totals(2, 20), totals(2, 21), 0, start + RETENTION * 2);
         assert_eq!((activity.samples.len(), activity.progress), (1, None));
     }
 }

@@ -5,7 +5,7 @@ use axum::response::Response;
 use axum::routing::get;
 use axum::{Router, middleware};
 
-/// With no inline code and no string that becomes markup, a file's name or a cell has no way to run.
+/// Forbids inline code and strings that become markup, so that no file name or cell can run as a script.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
@@ -15,13 +15,13 @@ macro_rules! files {
     };
 }
 
-/// Adds the console to `api`, and its headers to both.
-pub fn around(api: Router) -> Router {
+/// Adds the console's routes to `api`, and the security headers to every response.
+pub fn with_console(api: Router) -> Router {
     let files = files! {
         "text/css": "style.css";
         "image/svg+xml": "icon.svg";
         "text/javascript": "actions.js" "api.js" "chart.js" "dom.js" "editor.js" "fields.js" "files.js" "format.js"
-            "helpers.js" "lists.js" "main.js" "pipeline.js" "preview.js" "schema.js" "steps.js" "tables.js" "widgets.js";
+            "lists.js" "lookups.js" "main.js" "pipeline.js" "preview.js" "schema.js" "steps.js" "tables.js" "widgets.js";
     };
     let page = ("/", "text/html", include_str!("../console/index.html"));
     let routes = files.into_iter().chain([page]).fold(api, |routes, (path, kind, content)| {

@@ -1,4 +1,4 @@
-//! The coordinator's data folder: a file for each pipeline, sealed because its text may hold secrets.
+//! The coordinator's data folder: a file for each pipeline, encrypted because its text may hold secrets.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
@@ -22,7 +22,7 @@ pub struct DataFolder {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct StoredPipeline {
     format: u64,
     name: String,
     generation: u64,
@@ -43,13 +43,13 @@ fn damaged(path: &Path) -> Fault {
         .with_remedy("restore it from a backup, or remove it and apply the pipeline again")
 }
 
-/// Whole or not at all, and only for this user to read.
-fn write(path: &Path, content: &[u8]) -> io::Result<()> {
+/// Writes the file whole or not at all, readable only by this user.
+fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(content)?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
+    let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
+    temporary.write_all(content)?;
+    temporary.as_file().sync_all()?;
+    temporary.persist(path)?;
     File::open(folder)?.sync_all()
 }
 
@@ -70,25 +70,21 @@ impl DataFolder {
             .map_err(|error| unusable(path, error))?;
         let lock = File::create(path.join("lock")).map_err(|error| unusable(path, error))?;
         lock.try_lock().map_err(|_| {
-            unusable(path, "another coordinator has it")
+            unusable(path, "another coordinator is using it")
                 .with_remedy("stop that one, or give this one another `--data-dir`")
         })?;
         if !key_file.exists() {
-            write(&key_file, BASE64.encode(random::<32>()?).as_bytes())
+            write_atomically(&key_file, BASE64.encode(random::<32>()?).as_bytes())
                 .map_err(|error| unusable(&key_file, error))?;
         }
         let key = fs::read(&key_file).map_err(|error| unusable(&key_file, error))?;
-        let key =
-            BASE64.decode(key.trim_ascii()).ok().and_then(|key| UnboundKey::new(&AES_256_GCM, &key).ok());
-        Ok(Self {
-            pipelines,
-            key: LessSafeKey::new(key.ok_or_else(|| {
-                unusable(&key_file, "it is not 32 bytes in base64").with_remedy(
-                    "restore it from a backup, or remove it and the `pipelines` folder, and apply them again",
-                )
-            })?),
-            _lock: lock,
-        })
+        let key = BASE64.decode(key.trim_ascii()).ok();
+        let Some(key) = key.and_then(|key| UnboundKey::new(&AES_256_GCM, &key).ok()) else {
+            return Err(unusable(&key_file, "it is not 32 bytes in base64").with_remedy(
+                "restore it from a backup, or remove it and the `pipelines` folder, and apply the pipelines again",
+            ));
+        };
+        Ok(Self { pipelines, key: LessSafeKey::new(key), _lock: lock })
     }
 
     /// Where `run` keeps the SQLite databases of the pipelines that were applied to it.
@@ -116,19 +112,22 @@ impl DataFolder {
             );
             return Err(Fault::needs_person(cause, "upgrade blobsluice"));
         }
-        let Stored { name, generation, paused, sealed, .. } =
+        let StoredPipeline { name, generation, paused, sealed, .. } =
             serde_json::from_value(json).map_err(|_| damaged(path))?;
-        let mut sealed = BASE64.decode(sealed).unwrap_or_default();
-        let opened = sealed.split_first_chunk_mut::<NONCE_LEN>().and_then(|(nonce, rest)| {
-            self.key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(&name), rest).ok()
-        });
-        let text = String::from_utf8_lossy(opened.ok_or_else(|| {
-            unusable(path, "the folder's `key` does not open it").with_remedy(
-                "restore the `key` that it was written with, or remove it and apply the pipeline again",
-            )
-        })?)
-        .into_owned();
+        let Some(text) = self.decrypt(&name, &sealed) else {
+            return Err(unusable(path, "the folder's `key` does not decrypt it").with_remedy(
+                "restore the `key` that it was written with, or remove this file and apply the pipeline again",
+            ));
+        };
         Ok(PipelineSpec { name, text, generation, paused, scan_requests: 0 })
+    }
+
+    fn decrypt(&self, name: &str, sealed: &str) -> Option<String> {
+        let mut bytes = BASE64.decode(sealed).ok()?;
+        let (nonce, ciphertext) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
+        let text =
+            self.key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(name), ciphertext).ok()?;
+        Some(String::from_utf8_lossy(text).into_owned())
     }
 
     pub fn put(&self, spec: &PipelineSpec) -> Result<()> {
@@ -137,7 +136,7 @@ impl DataFolder {
             .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(&spec.name), &mut text)
             .map_err(Fault::bug)?;
         let sealed = BASE64.encode([&nonce[..], &text].concat());
-        let stored = Stored {
+        let stored = StoredPipeline {
             format: FORMAT,
             name: spec.name.clone(),
             generation: spec.generation,
@@ -145,7 +144,7 @@ impl DataFolder {
             sealed,
         };
         let path = self.path(&spec.name);
-        write(&path, &serde_json::to_vec_pretty(&stored).map_err(Fault::bug)?)
+        write_atomically(&path, &serde_json::to_vec_pretty(&stored).map_err(Fault::bug)?)
             .map_err(|error| unusable(&path, error))
     }
 

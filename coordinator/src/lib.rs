@@ -1,13 +1,25 @@
-//! Pipelines, membership and sharding, the HTTP API, the console, and the commands that inspect or mend a
-//! pipeline. None of it is on the path of the data: while a coordinator is down, nodes keep their last assignment.
+//! Pipelines, membership and sharding, the HTTP API and the console. No rows pass through the coordinator: while it
+//! is down, nodes keep their last assignment.
+
+#[macro_use]
+mod deprecated;
 
 mod activity;
 pub mod api;
 mod cluster;
 mod console;
+mod coordinator;
 mod folder;
-pub mod operate;
+mod refusal;
 mod rendezvous;
+mod roles;
 
-pub use self::cluster::{Coordinator, Health, NodeView, PipelineView, Refusal, no_node};
+pub use blobsluice_operations::{Health, PipelineView};
+
+pub use self::cluster::NodeView;
+pub use self::coordinator::Coordinator;
 pub use self::folder::DataFolder;
+pub use self::refusal::Refusal;
+pub use self::roles::no_node;
+
+former_names!(root);

@@ -1,4 +1,4 @@
-//! Which scanner holds a shard. A scanner that joins or leaves moves only its own share.
+//! Assigns a shard to a scanner by rendezvous hashing. When a scanner joins or leaves, only its own shards move.
 
 use blobsluice_model::digest::digest;
 use blobsluice_model::file::Shard;

@@ -1,6 +1,6 @@
 //! Listings and storage notifications in, file-change events out. A scanner compares each page of a listing with
 //! the ledger, and queues the files that differ. An unchanged file costs no write and no event, and no watermark
-//! of time or name is used. A notification only gets a file there sooner.
+//! of time or name is used. Scans alone would find every change: a notification only gets a file queued sooner.
 
 mod events;
 mod scan;

@@ -1,4 +1,4 @@
-//! One scan of one shard.
+//! One scan of one shard: queues the files that differ from the ledger, and those that are gone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
@@ -11,15 +11,18 @@ use blobsluice_model::digest::digest;
 use blobsluice_model::event::{EVENT_FILES, FileChange, FileEvent, Queue, Ticket};
 use blobsluice_model::file::{FileId, Shard};
 use blobsluice_model::ledger::{FileStatus, LedgerEntry, Outcome};
-use blobsluice_model::load::{FileQuery, Group, Loader, MatchedFile, PendingFile, pages};
+use blobsluice_model::load::{FileQuery, Group, Loader, PendingFile, pages};
 use blobsluice_model::report::{Summary, counted};
 use blobsluice_model::status_change::{StatusChange, change_statuses};
-use blobsluice_model::storage::{Listed, Storage};
+use blobsluice_model::storage::Storage;
+use blobsluice_storage::listing::{Page, RoutedFile, list_shard};
 use futures::{StreamExt, TryStreamExt};
 
 use crate::events::gather;
 
-const MOST_DELTA_TABLES: usize = 20;
+/// With two, the next page is listed while the ledger answers for the current one.
+const PAGES_AT_ONCE: usize = 2;
+const MOST_DELTA_WARNINGS: usize = 20;
 
 #[derive(Clone)]
 pub struct Scanner {
@@ -29,246 +32,250 @@ pub struct Scanner {
     pub queue: Arc<dyn Queue>,
 }
 
+/// The result of a scan.
 #[derive(Debug, Default)]
 pub struct Scanned {
-    /// Of the files that needed no event, and of what stopped the scan.
+    /// Counts the files that needed no event, and holds the fault that stopped the scan, if one did.
     pub summary: Summary,
     pub files_queued: u64,
-    /// Those of them that are new or changed, and that no load had taken up.
+    /// How many of the queued files are new or changed, and not already being loaded.
     pub files_discovered: u64,
-    /// The last event's.
+    /// The ticket of the last event that the scan published.
     pub ticket: Option<Ticket>,
-    /// Each scan finds them again, so it is for the caller to log them.
+    /// Every scan finds the same warnings again, so the caller decides which to log.
     pub warnings: BTreeSet<String>,
 }
 
-/// Some files that one warning speaks of.
+impl Scanner {
+    /// With `retry_failed`, a file that failed is queued even if it has not changed.
+    pub async fn scan(&self, shard: &Shard, retry_failed: bool) -> Scanned {
+        let started = Instant::now();
+        let mut scan = Scan::new(self, shard);
+        if let Err(fault) = scan.run(retry_failed).await {
+            scan.result.summary.add_error(fault);
+        }
+        let labels = [("pipeline", self.pipeline.name.clone()), ("stage", "scan".to_owned())];
+        metrics::histogram!("blobsluice_stage_seconds", &labels).record(started.elapsed());
+        scan.finish()
+    }
+}
+
+/// The files that share one warning.
 #[derive(Default)]
-struct Mentioned {
-    first: String,
+struct WarnedFiles {
+    first: Option<String>,
     count: u64,
 }
 
-impl Mentioned {
+impl WarnedFiles {
     fn add(&mut self, path: String) {
-        if self.count == 0 {
-            self.first = path;
-        }
+        self.first.get_or_insert(path);
         self.count += 1;
     }
 
     fn warning(&self, text: &str) -> Option<String> {
-        let all =
-            if self.count > 1 { format!(" ({} in all)", counted(self.count, "file")) } else { String::new() };
-        (self.count > 0).then(|| format!("{}: {text}{all}", self.first))
+        let first = self.first.as_ref()?;
+        Some(match self.count {
+            1 => format!("{first}: {text}"),
+            count => format!("{first}: {text} ({} in all)", counted(count, "file")),
+        })
     }
 }
 
 struct Scan<'a> {
     scanner: &'a Scanner,
     shard: &'a Shard,
-    scanned: Scanned,
+    result: Scanned,
     /// A hash of each listed file. A collision only puts off noticing a deletion until the next scan.
-    listed: Vec<u64>,
+    listed_hashes: Vec<u64>,
     hasher: RandomState,
-    /// A dataset's files wait for the end of the listing, so that no part seems to be missing.
-    datasets: BTreeMap<String, Vec<(FileChange, Route)>>,
-    near_misses: Mentioned,
-    /// Files that are no data, and whose rows an earlier release or rule has loaded.
-    loaded_scratch: Mentioned,
+    /// Changes by dataset. They wait for the end of the listing, so that no part of an export seems to be missing.
+    dataset_changes: BTreeMap<String, Vec<(FileChange, Route)>>,
+    /// Files that a datasets rule would take, but for a slip in their names.
+    misnamed: WarnedFiles,
+    /// Scratch files, such as those under `_temporary/`, whose rows an earlier release or rule has loaded.
+    loaded_scratch: WarnedFiles,
 }
 
-/// The files of a page that a rule takes, each with its write if it has changed.
-type Compared = Vec<(Listed, Option<Route>, Option<PendingFile>)>;
-
-impl Scanner {
-    /// With `retry_failed`, a file that failed is queued even if it has not changed.
-    pub async fn scan(&self, shard: &Shard, retry_failed: bool) -> Scanned {
-        let (scanned, listed, hasher, datasets, near_misses, loaded_scratch) = Default::default();
-        let mut scan =
-            Scan { scanner: self, shard, scanned, listed, hasher, datasets, near_misses, loaded_scratch };
-        let started = Instant::now();
-        if let Err(fault) = scan.run(retry_failed).await {
-            scan.scanned.summary.add_error(fault);
+impl<'a> Scan<'a> {
+    fn new(scanner: &'a Scanner, shard: &'a Shard) -> Self {
+        Self {
+            scanner,
+            shard,
+            result: Scanned::default(),
+            listed_hashes: Vec::new(),
+            hasher: RandomState::new(),
+            dataset_changes: BTreeMap::new(),
+            misnamed: WarnedFiles::default(),
+            loaded_scratch: WarnedFiles::default(),
         }
-        let warnings = [
-            scan.near_misses
-                .warning("not loaded: the name nearly fits {dataset}_{yyyyMMddHHmmss}_{full|inc}[_partN]"),
-            scan.loaded_scratch.warning(
-                "this is some program's own file and no data, but its rows were loaded earlier; \
-                 `resync --rebuild --force` takes them out",
-            ),
-        ];
-        scan.scanned.warnings.extend(warnings.into_iter().flatten());
-        let labels = [("pipeline", self.pipeline.name.clone()), ("stage", "scan".to_owned())];
-        metrics::histogram!("blobsluice_stage_seconds", &labels).record(started.elapsed());
-        scan.scanned
     }
 
-    async fn compare(&self, shard: &Shard, page: Vec<Listed>, retry_failed: bool) -> Result<Compared> {
-        let route = |listed: Listed| {
-            let route = self.pipeline.route(shard, &listed.object.name);
-            (listed, route, None)
-        };
-        let mut page: Compared = page.into_iter().map(route).collect();
-        let mut taken: Vec<_> = page.iter_mut().filter(|(_, route, _)| route.is_some()).collect();
-        let seen = taken.iter().filter_map(|(listed, route, _)| {
-            let fingerprint = route.as_ref()?.fingerprint.clone();
-            Some(MatchedFile {
-                file: shard.file_id(&listed.object),
-                version: listed.version.clone(),
-                fingerprint,
-            })
-        });
-        let seen: Vec<_> = seen.collect();
-        if !seen.is_empty() {
-            for changed in self.loader.changed(seen, retry_failed).await? {
-                let position = changed.position;
-                taken[position].2 = Some(changed);
-            }
-        }
-        Ok(page)
-    }
-}
-
-impl Scan<'_> {
     async fn run(&mut self, retry_failed: bool) -> Result<()> {
-        let (scanner, shard, scopes) = (self.scanner, self.shard, self.scanner.pipeline.scopes());
-        for scope in &scopes {
-            // The next page is listed while the ledger answers for this one.
-            let pages = scanner
-                .storage
-                .list(shard, scope)
-                .map(|page| async move { scanner.compare(shard, page?, retry_failed).await });
-            let mut pages = pages.buffered(2);
-            while let Some(page) = pages.try_next().await? {
-                self.take(page).await?;
-            }
+        let Scanner { pipeline, storage, loader, .. } = self.scanner;
+        let compare = |page: Result<Page>| async move {
+            let page = page?;
+            let pending = page.pending(&**loader, retry_failed).await?;
+            Result::<_>::Ok((page, pending))
+        };
+        let mut pages =
+            list_shard(pipeline, &**storage, self.shard.clone()).map(compare).buffered(PAGES_AT_ONCE);
+        while let Some((page, pending)) = pages.try_next().await? {
+            self.queue_page(page, pending).await?;
         }
-        self.find_deleted().await?;
-        for changes in std::mem::take(&mut self.datasets).into_values() {
-            self.publish_dataset(changes).await?;
+        self.queue_deleted().await?;
+        for changes in std::mem::take(&mut self.dataset_changes).into_values() {
+            self.queue_dataset(changes).await?;
         }
         Ok(())
     }
 
-    async fn take(&mut self, page: Compared) -> Result<()> {
+    fn finish(mut self) -> Scanned {
+        let warnings = [
+            self.misnamed
+                .warning("not loaded: the name nearly fits {dataset}_{yyyyMMddHHmmss}_{full|inc}[_partN]"),
+            self.loaded_scratch.warning(
+                "this is a program's working file and not data, but its rows were loaded earlier; \
+                 `resync --rebuild --force` takes them out",
+            ),
+        ];
+        self.result.warnings.extend(warnings.into_iter().flatten());
+        self.result
+    }
+
+    async fn queue_page(&mut self, page: Page, pending: Vec<PendingFile>) -> Result<()> {
+        for name in &page.unmatched {
+            self.count_unmatched(name);
+        }
+        let mut pending: BTreeMap<_, _> = pending.into_iter().map(|file| (file.position, file)).collect();
         let mut changes = Vec::new();
-        for (Listed { object, version }, route, write) in page {
-            let Some(route) = route else {
-                self.note_unmatched(&object.name);
+        for (position, RoutedFile { object, version, route }) in page.matched.into_iter().enumerate() {
+            self.listed_hashes.push(self.hasher.hash_one(self.shard.file_id(&object)));
+            let Some(PendingFile { write, status, .. }) = pending.remove(&position) else {
+                self.result.summary.files_unchanged += 1;
                 continue;
             };
-            self.listed.push(self.hasher.hash_one(self.shard.file_id(&object)));
-            match write {
-                None => self.scanned.summary.files_unchanged += 1,
-                Some(_) if route.dataset().is_empty() && !route.has_settled(&version) => {
-                    self.scanned.summary.files_deferred += 1
-                }
-                Some(PendingFile { write, status, .. }) => {
-                    self.scanned.files_discovered += u64::from(status == FileStatus::Queued);
-                    changes.push((FileChange { object, size: version.size, write }, route));
-                }
+            if route.dataset().is_empty() && !route.has_settled(&version) {
+                self.result.summary.files_deferred += 1;
+                continue;
             }
+            if status == FileStatus::Queued {
+                self.result.files_discovered += 1;
+            }
+            changes.push((FileChange { object, size: version.size, write }, route));
         }
-        self.publish(changes).await
+        self.queue_changes(changes).await
     }
 
-    fn note_unmatched(&mut self, name: &str) {
+    fn count_unmatched(&mut self, name: &str) {
         let pipeline = &self.scanner.pipeline;
-        self.scanned.summary.files_unmatched += 1;
+        self.result.summary.files_unmatched += 1;
         if pipeline.is_left_out_as_scratch(name) {
-            if self.scanned.warnings.len() < MOST_DELTA_TABLES {
-                self.scanned.warnings.extend(delta_warning(&self.shard.path(name)));
+            if self.result.warnings.len() < MOST_DELTA_WARNINGS {
+                self.result.warnings.extend(delta_warning(&self.shard.path(name)));
             }
         } else if pipeline.nearly_takes(name) {
-            self.near_misses.add(self.shard.path(name));
+            self.misnamed.add(self.shard.path(name));
         }
     }
 
-    /// Of the ledger's files that are no data, notes those with rows, and clears the failures of the others.
-    async fn review_scratch(&mut self, unlisted: &[(FileId, LedgerEntry)]) -> Result<()> {
-        let (Scanner { pipeline, loader, .. }, mut failed) = (self.scanner, Vec::new());
-        let start = self.shard.path("");
+    /// Queues the ledger's files that the listing did not have, so it needs a complete listing. Like any event, these
+    /// only say where to look: a decoder asks the storage again before it removes a row.
+    async fn queue_deleted(&mut self) -> Result<()> {
+        self.listed_hashes.sort_unstable();
+        let mut pages = pages(&*self.scanner.loader, FileQuery::of(Group::Under(self.shard.path(""))));
+        while let Some(mut unlisted) = pages.try_next().await? {
+            unlisted
+                .retain(|(file, _)| self.listed_hashes.binary_search(&self.hasher.hash_one(file)).is_err());
+            self.review_scratch_files(&unlisted).await?;
+            let changes = unlisted.iter().filter_map(|(file, entry)| self.deletion(file, entry)).collect();
+            self.queue_changes(changes).await?;
+        }
+        Ok(())
+    }
+
+    /// The change to queue for a file that was not listed. `None` if the ledger already knows that it is gone, or
+    /// if the listing did not look for it, because the rules or the filters no longer take it.
+    fn deletion(&self, file: &FileId, entry: &LedgerEntry) -> Option<(FileChange, Route)> {
+        let pipeline = &self.scanner.pipeline;
+        let (shard, object, route) = pipeline.locate(file)?;
+        let has_rows = entry.contents.is_in_place();
+        let is_in_dataset = !route.dataset().is_empty();
+        let removes_rows = pipeline.deleted_files == DeletedFiles::Remove && !is_in_dataset;
+        let is_recorded = match entry.status {
+            FileStatus::Deleted => !(removes_rows && has_rows),
+            // A skipped part of an export stays skipped, or the other parts would wait for it again.
+            FileStatus::Skipped => is_in_dataset && !has_rows,
+            _ => false,
+        };
+        let filter = pipeline.sources.get(&shard.source)?.filter();
+        if is_recorded || (has_rows && !filter.takes(&object.name, entry.version.modified_at)) {
+            return None;
+        }
+        let write = digest(["deleted", &entry.revision.to_string()]);
+        Some((FileChange { object, size: 0, write }, route))
+    }
+
+    /// Finds scratch files in the ledger. It warns of those that have rows, and clears the failures of the others.
+    async fn review_scratch_files(&mut self, unlisted: &[(FileId, LedgerEntry)]) -> Result<()> {
+        let Scanner { pipeline, loader, .. } = self.scanner;
+        let shard_prefix = self.shard.path("");
+        let mut failed = Vec::new();
         for (file, entry) in unlisted {
-            if !file.path.strip_prefix(&start).is_some_and(|name| pipeline.is_left_out_as_scratch(name)) {
+            let name = file.path.strip_prefix(&shard_prefix);
+            if !name.is_some_and(|name| pipeline.is_left_out_as_scratch(name)) {
                 continue;
             }
             if entry.contents.rows_loaded() > 0 {
                 self.loaded_scratch.add(file.path.clone());
             } else if entry.status == FileStatus::Failed {
-                let (file, fingerprint) = (file.clone(), entry.fingerprint.clone());
                 failed.push(StatusChange {
-                    file,
-                    fingerprint,
+                    file: file.clone(),
+                    fingerprint: entry.fingerprint.clone(),
                     dataset: String::new(),
                     outcome: Outcome::Absent,
                 });
             }
         }
         let has_failed = |entry: &LedgerEntry| entry.status == FileStatus::Failed;
-        change_statuses(&**loader, &pipeline.settings(), &failed, has_failed).await.map(drop)
+        change_statuses(&**loader, &pipeline.settings(), &failed, has_failed).await?;
+        Ok(())
     }
 
-    /// Only after a complete listing. The event is a hint like any other: a decoder asks the store again.
-    async fn find_deleted(&mut self) -> Result<()> {
+    /// Publishes the changes, except those of datasets, which it keeps for the end of the scan.
+    async fn queue_changes(&mut self, changes: Vec<(FileChange, Route)>) -> Result<()> {
+        let (independent, of_datasets): (Vec<_>, Vec<_>) =
+            changes.into_iter().partition(|(_, route)| route.dataset().is_empty());
+        for (change, route) in of_datasets {
+            self.dataset_changes.entry(route.dataset().to_owned()).or_default().push((change, route));
+        }
+        for files in gather(independent) {
+            self.publish(files).await?;
+        }
+        Ok(())
+    }
+
+    /// A dataset gets one event. The files that do not fit into it are queued in the ledger, where the decoder finds
+    /// them.
+    async fn queue_dataset(&mut self, mut changes: Vec<(FileChange, Route)>) -> Result<()> {
         let Scanner { pipeline, loader, .. } = self.scanner;
-        self.listed.sort_unstable();
-        let mut pages = pages(&**loader, FileQuery::of(Group::Under(self.shard.path(""))));
-        while let Some(mut missing) = pages.try_next().await? {
-            missing.retain(|(file, _)| self.listed.binary_search(&self.hasher.hash_one(file)).is_err());
-            self.review_scratch(&missing).await?;
-            let changes = missing.into_iter().filter_map(|(file, entry)| {
-                // A file that the rules or the filters no longer take was not looked for.
-                let (shard, object, route) = pipeline.locate(&file)?;
-                let filter = pipeline.sources.get(&shard.source)?.filter();
-                let removes = pipeline.deleted_files == DeletedFiles::Remove && route.dataset().is_empty();
-                let is_noted = match entry.status {
-                    FileStatus::Deleted => !(removes && entry.contents.is_in_place()),
-                    // It goes on standing for its part.
-                    FileStatus::Skipped => !route.dataset().is_empty() && !entry.contents.is_in_place(),
-                    _ => false,
-                };
-                let is_due = !is_noted
-                    && (!entry.contents.is_in_place()
-                        || filter.takes(&object.name, entry.version.modified_at));
-                let write = digest(["deleted", &entry.revision.to_string()]);
-                is_due.then_some((FileChange { object, size: 0, write }, route))
+        let mut overflow = Vec::new();
+        for (change, route) in changes.split_off(EVENT_FILES.min(changes.len())) {
+            overflow.push(StatusChange {
+                file: self.shard.file_id(&change.object),
+                dataset: route.dataset().to_owned(),
+                fingerprint: route.fingerprint,
+                outcome: Outcome::Requeued,
             });
-            self.publish(changes.collect()).await?;
         }
-        Ok(())
+        change_statuses(&**loader, &pipeline.settings(), &overflow, |_| true).await?;
+        self.publish(changes.into_iter().map(|(change, _)| change).collect()).await
     }
 
-    async fn publish(&mut self, changes: Vec<(FileChange, Route)>) -> Result<()> {
-        let (ordered, loose): (Vec<_>, Vec<_>) =
-            changes.into_iter().partition(|(_, route)| !route.dataset().is_empty());
-        for (change, route) in ordered {
-            self.datasets.entry(route.dataset().to_owned()).or_default().push((change, route));
-        }
-        for files in gather(loose) {
-            self.send(files).await?;
-        }
-        Ok(())
-    }
-
-    /// Files past what one event can name are queued in the ledger, where the decoder finds them.
-    async fn publish_dataset(&mut self, mut changes: Vec<(FileChange, Route)>) -> Result<()> {
-        let queued = changes.drain(EVENT_FILES.min(changes.len())..).map(|(change, route)| StatusChange {
-            file: self.shard.file_id(&change.object),
-            dataset: route.dataset().to_owned(),
-            fingerprint: route.fingerprint,
-            outcome: Outcome::Requeued,
-        });
-        let queued: Vec<_> = queued.collect();
-        change_statuses(&*self.scanner.loader, &self.scanner.pipeline.settings(), &queued, |_| true).await?;
-        self.send(changes.into_iter().map(|(change, _)| change).collect()).await
-    }
-
-    async fn send(&mut self, files: Vec<FileChange>) -> Result<()> {
-        self.scanned.files_queued += files.len() as u64;
-        self.scanned.ticket =
-            Some(self.scanner.queue.publish(FileEvent { shard: self.shard.clone(), files }).await?);
+    async fn publish(&mut self, files: Vec<FileChange>) -> Result<()> {
+        self.result.files_queued += files.len() as u64;
+        let event = FileEvent { shard: self.shard.clone(), files };
+        self.result.ticket = Some(self.scanner.queue.publish(event).await?);
         Ok(())
     }
 }

@@ -1,65 +1,88 @@
-//! The pipeline that does what an `azure-blob-connector` seed does.
+//! `import`: prints the pipeline that does what an `azure-blob-connector` seed does.
+
+use std::path::Path;
 
 use blobsluice_config::{Mistake, Pipeline};
 use serde_json::{Value, json};
 
-/// A seed holds no credentials, so the pipeline refers to variables.
-pub fn pipeline(text: &str) -> Result<String, Mistake> {
+use super::outcome::{Failure, Report};
+use super::pipeline_file::read_text;
+
+const MOST_NAME_CHARS: usize = 100;
+
+pub fn import(path: &Path) -> Result<Report, Failure> {
+    let text = pipeline(&read_text(path)?).map_err(|mistake| Failure::in_file(path, mistake))?;
+    Ok(Report::success(json!({"pipeline": text}), text))
+}
+
+fn pipeline(text: &str) -> Result<String, Mistake> {
     let file: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| Mistake {
         position: Some((error.line() as u64, error.column() as u64)),
         ..Mistake::new("", "this is not JSON", "give the seed's file as it was exported")
     })?;
-    let seed = Seed(file.get("seed").filter(|it| it.is_object()).ok_or_else(|| {
-        Mistake::new("seed", "the object is missing", "give a file of the form `{\"seed\": {...}}`")
-    })?);
+    if !file["seed"].is_object() {
+        return Err(Mistake::new(
+            "seed",
+            "the object is missing",
+            "give a file of the form `{\"seed\": {...}}`",
+        ));
+    }
+    let seed = Seed(&file["seed"]);
     let name = file["name"].as_str().filter(|name| !name.is_empty()).unwrap_or("imported");
-    let name: String =
-        name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' }).take(100).collect();
+    let allowed = |c: char| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' };
+    let name: String = name.chars().map(allowed).take(MOST_NAME_CHARS).collect();
 
-    let mut source = vec![
-        ("type", json!("azure")),
-        ("auth", json!({"type": "connection_string", "value": "${AZURE_STORAGE_CONNECTION_STRING}"})),
-    ];
-    source.push(match seed.flag("retrieveMultipleContainers", true)? {
-        true => ("containers", json!({"prefix": seed.text("containerNamePrefix")?, "patterns": seed.list("containerNamePatterns")?})),
-        false => ("container", json!("${AZURE_STORAGE_CONTAINER}")),
-    });
+    // Values are written as JSON, which is valid YAML and quotes whatever needs it.
+    let mut source = String::new();
+    for (key, value) in source_keys(&seed)? {
+        if value != json!("") && value != json!([]) {
+            source += &format!("  {key}: {value}\n");
+        }
+    }
+    let drain = seed.number("downloadThreadTimeOut", 30_000)?;
+    let pipeline = format!(
+        "# Run it with `--drain-timeout {drain}ms`, which is the seed's downloadThreadTimeOut.\n\
+         name: {}\nsource:\n{source}rules:\n  - nested: true\n    format: blob\n",
+        json!(name),
+    );
+    Pipeline::parse(&pipeline).map_err(in_terms_of_the_seed)?;
+    Ok(pipeline)
+}
+
+/// A seed holds no credentials, so the source refers to variables for them.
+fn source_keys(seed: &Seed<'_>) -> Result<Vec<(&'static str, Value)>, Mistake> {
+    let containers = if seed.flag("retrieveMultipleContainers", true)? {
+        let prefix = seed.text("containerNamePrefix")?;
+        ("containers", json!({"prefix": prefix, "patterns": seed.list("containerNamePatterns")?}))
+    } else {
+        ("container", json!("${AZURE_STORAGE_CONTAINER}"))
+    };
     let mut include = Vec::new();
-    for (key, what) in [
+    for (key, included) in [
         ("retrieveMetadata", "metadata"),
         ("retrieveTags", "tags"),
         ("retrieveVersions", "versions"),
         ("retrieveSnapshots", "snapshots"),
     ] {
-        include.extend(seed.flag(key, false)?.then_some(what));
+        if seed.flag(key, false)? {
+            include.push(included);
+        }
     }
-    source.extend([
+    let connect_timeout = seed.number("connectionTimeOut", seed.number("timeout", 1000)?)?;
+    Ok(vec![
+        ("type", json!("azure")),
+        ("auth", json!({"type": "connection_string", "value": "${AZURE_STORAGE_CONNECTION_STRING}"})),
+        containers,
         ("blob_prefix", json!(seed.text("blobNamePrefix")?)),
         ("blob_patterns", seed.list("blobNamePatterns")?),
         ("include", json!(include)),
-        (
-            "connect_timeout",
-            json!(format!("{}ms", seed.number("connectionTimeOut", seed.number("timeout", 1000)?)?)),
-        ),
+        ("connect_timeout", json!(format!("{connect_timeout}ms"))),
         ("downloads", json!(seed.number("threads", 5)?)),
-    ]);
-    // JSON is YAML, and quotes whatever needs it.
-    let source: String = source
-        .iter()
-        .filter(|(_, value)| *value != json!("") && *value != json!([]))
-        .map(|(key, value)| format!("  {key}: {value}\n"))
-        .collect();
-    let drain = seed.number("downloadThreadTimeOut", 30_000)?;
-    let pipeline = format!(
-        "# Run it with `--drain-timeout {drain}ms`, which is the seed's downloadThreadTimeOut.\nname: {}\nsource:\n{source}\
-         rules:\n  - nested: true\n    format: blob\n",
-        json!(name),
-    );
-    Pipeline::parse(&pipeline).map(|_| pipeline).map_err(in_seed)
+    ])
 }
 
-/// The user has the seed before them, and has never seen the pipeline's keys or lines.
-fn in_seed(mistake: Mistake) -> Mistake {
+/// Names the seed's key in place of the pipeline's, since the user has not seen the pipeline yet.
+fn in_terms_of_the_seed(mistake: Mistake) -> Mistake {
     let key = match mistake.key.split('[').next().unwrap_or_default() {
         "source.containers.patterns" => "seed.containerNamePatterns",
         "source.blob_patterns" => "seed.blobNamePatterns",
@@ -103,11 +126,15 @@ impl Seed<'_> {
         }
     }
 
+    /// A single text stands for a list of one.
     fn list(&self, key: &str) -> Result<Value, Mistake> {
         Ok(match &self.0[key] {
             Value::Array(items) if items.iter().all(Value::is_string) => json!(items),
             Value::Array(_) => return Err(wrong_kind(key, "a list of texts in double quotes")),
-            _ => json!(Vec::from_iter(Some(self.text(key)?).filter(|it| !it.is_empty()))),
+            _ => match self.text(key)? {
+                "" => json!([]),
+                text => json!([text]),
+            },
         })
     }
 }

@@ -9,242 +9,155 @@ use blobsluice_bus::{Nats, NatsOptions};
 use blobsluice_config::{Allowed, Mistake, Resolver};
 use blobsluice_coordinator::{Coordinator, DataFolder, Refusal, api};
 use blobsluice_loader::keys::{MemoryKeys, RedisKeys};
-use blobsluice_model::Fault;
-use blobsluice_node::rpc::{Dialer, Loaders};
-use blobsluice_node::{Access, Identity, Readiness, Server, Token, observe, on_signal};
+use blobsluice_node::rpc::Loaders;
 use blobsluice_proto::{LoaderLoad, Role};
 use secrecy::{ExposeSecret, SecretString};
-use tokio_util::sync::CancellationToken;
-use url::Url;
 
-use super::{Failure, PipelineFile, Report};
-use crate::cli::{Allowing, Console, Member, NatsFlags, Serving, Trust};
-use crate::node::{Loading, Node, Setup, Upstream, Workers};
+use super::connection::node_url;
+use super::listener::{Listener, NodeRoutes};
+use super::outcome::{Failure, Report};
+use super::pipeline_file::PipelineFile;
+use crate::cli::{AllowArgs, ConsoleArgs, NatsArgs, ServerArgs, WorkerArgs};
+use crate::roles::{Agent, AgentConfig, CoordinatorLink, LoaderLocation, RemoteExecutor, TrustedFile};
 
-pub enum Duty {
+const DEFAULT_DATA_DIR: &str = "blobsluice-data";
+
+/// A role other than the coordinator's, with the flags that only it has.
+pub enum WorkerRole {
     Scanner,
-    /// With a load balancer's URL.
-    Decoder(Option<String>),
-    /// With Redis's URL.
-    Loader(SecretString),
+    Decoder { load_balancer: Option<String> },
+    Loader { redis: SecretString },
 }
 
-fn wrong(flag: &str, cause: impl Into<String>, remedy: impl Into<String>) -> Failure {
-    Failure::Mistake("the command line".to_owned(), Mistake::new(flag, cause, remedy))
-}
-
-pub fn node_url(text: &str, flag: &str) -> Result<Url, Failure> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host());
-    url.ok_or_else(|| wrong(flag, "this is no URL of a node", "write http://HOST:PORT or https://HOST:PORT"))
-}
-
-/// An empty token is none.
-fn token(text: Option<&SecretString>, variable: &str) -> Result<Option<Token>, Failure> {
-    let unfit = || wrong(variable, "the token cannot stand in a header", "use ASCII without spaces");
-    let text = text.map(|text| text.expose_secret().trim()).filter(|text| !text.is_empty());
-    text.map(|text| Token::new(text).ok_or_else(unfit)).transpose()
-}
-
-pub fn dialer(trust: &Trust) -> Result<Dialer, Failure> {
-    let authority = trust.tls_ca.as_ref().map(std::fs::read).transpose();
-    let authority =
-        authority.map_err(|error| wrong("--tls-ca", format!("cannot read it: {error}"), "check its path"))?;
-    Ok(Dialer { token: token(trust.token.as_ref(), "BLOBSLUICE_TOKEN")?, authority })
-}
-
-fn resolver(allowing: Allowing) -> Resolver {
-    let Allowing { allow_env, allow_secrets, allow_folder, allow_identity } = allowing;
-    let variable_prefixes = allow_env.into_iter().filter(|prefix| !prefix.is_empty()).collect();
-    Resolver::guarded(Allowed {
-        variable_prefixes,
-        secret_folders: allow_secrets,
-        data_folders: allow_folder,
-        identity: allow_identity,
-    })
-}
-
-async fn nats(flags: NatsFlags) -> Result<Nats, Failure> {
-    let options = NatsOptions {
-        credentials: flags.nats_creds,
-        authority: flags.nats_ca,
-        replicas: flags.nats_replicas.into(),
-    };
-    Ok(Nats::connect(flags.nats.expose_secret(), options).await?)
-}
-
-/// A node's port, before it serves.
-struct Port {
-    server: Server,
-    dialer: Dialer,
-    access: Access,
-    stop: CancellationToken,
-    serving: Serving,
-}
-
-impl Port {
-    async fn open(serving: Serving, mut console: Console) -> Result<Self, Failure> {
-        let (dialer, stop) = (dialer(&serving.trust)?, on_signal().map_err(Fault::bug)?);
-        if dialer.token.is_none() && !serving.listen.ip().is_loopback() {
-            return Err(wrong(
-                "--listen",
-                "other machines could reach this address, and there is no token",
-                "set BLOBSLUICE_TOKEN",
-            ));
-        }
-        let identity = serving
-            .tls_cert
-            .clone()
-            .zip(serving.tls_key.clone())
-            .map(|(certificate, key)| Identity { certificate, key });
-        let (read_only, variable) = (console.read_only_token.as_ref(), "BLOBSLUICE_READ_ONLY_TOKEN");
-        if read_only
-            .zip(dialer.token.as_ref())
-            .is_some_and(|(text, token)| token.is(text.expose_secret().trim()))
-        {
-            return Err(wrong(variable, "it is the cluster's token, which can act", "choose another"));
-        }
-        let tokens = [dialer.token.clone(), token(read_only, variable)?];
-        let server = Server::bind(serving.listen, identity).await?;
-        console.host.extend(
-            gethostname::gethostname().into_string().ok().filter(|_| !serving.listen.ip().is_loopback()),
-        );
-        Ok(Self { access: Access::new(tokens, server.address, console.host), server, dialer, stop, serving })
-    }
-
-    fn url(&self) -> String {
-        let (scheme, address) = (self.server.scheme(), self.server.address);
-        match address.ip().is_unspecified() {
-            true => format!("{scheme}://{}:{}", gethostname::gethostname().to_string_lossy(), address.port()),
-            false => format!("{scheme}://{address}"),
-        }
-    }
-
-    /// Only the `open` routes answer to any name. `work` ends by itself after a signal. Requests are still
-    /// answered while it does.
-    async fn serve(
-        self,
-        open: Router,
-        own: Router,
-        readiness: Readiness,
-        work: impl Future<Output = ()>,
-    ) -> Result<Report, Failure> {
-        let (stop, closing) = (self.stop.clone(), CancellationToken::new());
-        let readiness = Arc::new(move || if stop.is_cancelled() { Err("stopping") } else { readiness() });
-        let routes = observe(readiness)?.merge(open).merge(self.access.for_own_site(own));
-        tracing::info!("listening at {}", self.url());
-        let working = async {
-            work.await;
-            closing.cancel();
-        };
-        let deadline = async {
-            self.stop.cancelled().await;
-            tracing::info!("stopping once the work under way is done");
-            tokio::time::sleep(self.serving.drain_timeout).await;
-        };
-        tokio::select! {
-            _ = futures::future::join(self.server.serve(routes, closing.clone()), working) => {}
-            () = deadline => tracing::warn!("stopping now, and the loads under way roll back"),
-        }
-        Ok(Report::new(serde_json::json!({}), String::new(), true))
-    }
-}
-
-/// All four roles, with queues and keys in memory.
-pub async fn alone(
+/// `run`: all four roles in one process, with the queues and the idempotency keys in memory.
+pub async fn all_roles(
     files: &[PathBuf],
-    data_dir: Option<PathBuf>,
-    serving: Serving,
-    console: Console,
-    mut allowing: Allowing,
+    mut data_dir: Option<PathBuf>,
+    server: ServerArgs,
+    console: ConsoleArgs,
+    mut allow: AllowArgs,
 ) -> Result<Report, Failure> {
-    let data_dir = data_dir.or_else(|| files.is_empty().then(|| "blobsluice-data".into()));
-    let folder = data_dir.as_deref().map(DataFolder::open).transpose()?;
-    // So that a pipeline from the console can have the default Destination.
-    allowing.allow_folder.extend(folder.as_ref().map(DataFolder::for_databases).transpose()?);
-    let coordinator = Arc::new(Coordinator::new(folder)?);
-    let mut trusted = HashMap::new();
-    for path in files {
-        let PipelineFile { text, pipeline, resolver } = PipelineFile::read(path)?;
-        if trusted.insert(pipeline.name.clone(), (text.clone(), resolver)).is_some() {
-            return Err(Failure::Mistake(
-                path.display().to_string(),
-                Mistake::new("name", "another of the files has this name", "change one"),
-            ));
-        }
-        if let Err(Refusal::Fault(fault)) = coordinator.apply(&pipeline.name, text) {
-            return Err(fault.into());
-        }
+    if files.is_empty() {
+        data_dir.get_or_insert(DEFAULT_DATA_DIR.into());
     }
-    let port = Port::open(serving, console).await?;
+    let folder = data_dir.as_deref().map(DataFolder::open).transpose()?;
+    if let Some(folder) = &folder {
+        // A pipeline from the console that names no Destination gets a SQLite database there.
+        allow.allow_folder.push(folder.for_databases()?);
+    }
+    let coordinator = Arc::new(Coordinator::new(folder)?);
+    let trusted_files = apply_files(&coordinator, files)?;
+    let listener = Listener::bind(server, console).await?;
     if data_dir.is_none() {
         tracing::info!(
             "changes made through the console or the API last until this process stops; `--data-dir` keeps them"
         );
     }
-    let node = Node::new(Setup {
-        url: port.url(),
+    let agent = Agent::new(AgentConfig {
+        url: listener.url(),
         roles: vec![Role::Scanner, Role::Decoder, Role::Loader],
         nats: None,
-        loading: Loading::Here(Arc::new(MemoryKeys::default())),
-        resolver: resolver(allowing),
-        trusted,
+        loader: LoaderLocation::Local(Arc::new(MemoryKeys::default())),
+        resolver: guarded_resolver(allow),
+        trusted_files,
     });
-    let upstream = Upstream::Here(coordinator.clone());
-    // The first request must find the pipelines.
-    node.beat(&upstream, false).await;
-    let work = node.clone().run(upstream, port.stop.clone());
-    let api = api::routes(coordinator, node.clone(), &port.access);
-    port.serve(node.open_routes(), api, node.readiness(), work).await
+    let link = CoordinatorLink::Local(coordinator.clone());
+    // This starts the pipelines, so that the first request finds them running.
+    agent.heartbeat(&link).await;
+    let work = agent.clone().run(link, listener.stop.clone());
+    let same_site = api::routes(coordinator, agent.clone(), &listener.access);
+    listener.serve(NodeRoutes { webhooks: agent.webhook_routes(), same_site }, agent.readiness(), work).await
+}
+
+/// Returns the files by their pipelines' names.
+fn apply_files(
+    coordinator: &Coordinator,
+    paths: &[PathBuf],
+) -> Result<HashMap<String, TrustedFile>, Failure> {
+    let mut files = HashMap::new();
+    for path in paths {
+        let PipelineFile { text, pipeline, resolver } = PipelineFile::read(path)?;
+        if files.contains_key(&pipeline.name) {
+            let mistake =
+                Mistake::new("name", "another of the pipeline files has this name", "change one of them");
+            return Err(Failure::in_file(path, mistake));
+        }
+        // The text has been parsed, so only storing it can fail.
+        if let Err(Refusal::Fault(fault)) = coordinator.apply(&pipeline.name, text.clone()) {
+            return Err(fault.into());
+        }
+        files.insert(pipeline.name.clone(), TrustedFile { text, resolver });
+    }
+    Ok(files)
 }
 
 pub async fn coordinator(
     data_dir: &Path,
-    flags: NatsFlags,
-    serving: Serving,
-    console: Console,
+    nats: NatsArgs,
+    server: ServerArgs,
+    console: ConsoleArgs,
 ) -> Result<Report, Failure> {
-    let port = Port::open(serving, console).await?;
+    let listener = Listener::bind(server, console).await?;
     let coordinator = Arc::new(Coordinator::new(Some(DataFolder::open(data_dir)?))?);
-    let hands = Arc::new(Workers {
+    let executor = Arc::new(RemoteExecutor {
         coordinator: coordinator.clone(),
-        dialer: port.dialer.clone(),
-        nats: nats(flags).await?,
+        dialer: listener.dialer.clone(),
+        nats: connect_to_nats(nats).await?,
     });
-    let (routes, work) = (
-        api::routes(coordinator.clone(), hands, &port.access)
-            .merge(port.access.guard(api::heartbeats(coordinator))),
-        port.stop.clone().cancelled_owned(),
-    );
-    port.serve(Router::new(), routes, Arc::new(|| Ok(())), work).await
+    let heartbeats = listener.access.guard(api::heartbeats(coordinator.clone()));
+    let same_site = api::routes(coordinator, executor, &listener.access).merge(heartbeats);
+    let always_ready = Arc::new(|| Ok(()));
+    let work = listener.stop.clone().cancelled_owned();
+    listener.serve(NodeRoutes { webhooks: Router::new(), same_site }, always_ready, work).await
 }
 
-pub async fn member(member: Member, duty: Duty) -> Result<Report, Failure> {
-    node_url(&member.coordinator, "--coordinator")?;
-    member.advertise.iter().try_for_each(|url| node_url(url, "--advertise").map(drop))?;
-    let port = Port::open(member.serving, Console::default()).await?;
-    let loaders = Arc::new(Loaders::new(port.dialer.clone()));
-    let (role, loading) = match duty {
-        Duty::Scanner => (Role::Scanner, Loading::Assigned(loaders)),
-        Duty::Decoder(None) => (Role::Decoder, Loading::Assigned(loaders)),
-        Duty::Decoder(Some(url)) => {
+pub async fn worker(args: WorkerArgs, role: WorkerRole) -> Result<Report, Failure> {
+    node_url(&args.coordinator, "--coordinator")?;
+    if let Some(url) = &args.advertise {
+        node_url(url, "--advertise")?;
+    }
+    let listener = Listener::bind(args.server, ConsoleArgs::default()).await?;
+    let loaders = Arc::new(Loaders::new(listener.dialer.clone()));
+    let (role, loader) = match role {
+        WorkerRole::Scanner => (Role::Scanner, LoaderLocation::Assigned(loaders)),
+        WorkerRole::Decoder { load_balancer: None } => (Role::Decoder, LoaderLocation::Assigned(loaders)),
+        WorkerRole::Decoder { load_balancer: Some(url) } => {
             node_url(&url, "--loader")?;
             loaders.update(&[LoaderLoad { url, loads: 0 }])?;
-            (Role::Decoder, Loading::Balanced(loaders))
+            (Role::Decoder, LoaderLocation::Balanced(loaders))
         }
-        Duty::Loader(redis) => {
-            (Role::Loader, Loading::Here(Arc::new(RedisKeys::new(redis.expose_secret())?)))
+        WorkerRole::Loader { redis } => {
+            (Role::Loader, LoaderLocation::Local(Arc::new(RedisKeys::new(redis.expose_secret())?)))
         }
     };
-    let node = Node::new(Setup {
-        url: member.advertise.unwrap_or_else(|| port.url()),
+    let agent = Agent::new(AgentConfig {
+        url: args.advertise.unwrap_or_else(|| listener.url()),
         roles: vec![role],
-        nats: Some(nats(member.nats).await?),
-        loading,
-        resolver: resolver(member.allowing),
-        trusted: HashMap::new(),
+        nats: Some(connect_to_nats(args.nats).await?),
+        loader,
+        resolver: guarded_resolver(args.allow),
+        trusted_files: HashMap::new(),
     });
-    let work =
-        node.clone().run(Upstream::remote(member.coordinator, port.dialer.clone())?, port.stop.clone());
-    let guarded = port.access.guard(node.guarded_routes());
-    port.serve(node.open_routes(), guarded, node.readiness(), work).await
+    let link = CoordinatorLink::remote(args.coordinator, listener.dialer.clone())?;
+    let work = agent.clone().run(link, listener.stop.clone());
+    let same_site = listener.access.guard(agent.grpc_routes());
+    listener.serve(NodeRoutes { webhooks: agent.webhook_routes(), same_site }, agent.readiness(), work).await
+}
+
+fn guarded_resolver(allow: AllowArgs) -> Resolver {
+    Resolver::guarded(Allowed {
+        variable_prefixes: allow.allow_env.into_iter().filter(|prefix| !prefix.is_empty()).collect(),
+        secret_folders: allow.allow_secrets,
+        data_folders: allow.allow_folder,
+        identity: allow.allow_identity,
+    })
+}
+
+async fn connect_to_nats(args: NatsArgs) -> Result<Nats, Failure> {
+    let options = NatsOptions {
+        credentials: args.nats_creds,
+        authority: args.nats_ca,
+        replicas: args.nats_replicas.into(),
+    };
+    Ok(Nats::connect(args.nats.expose_secret(), options).await?)
 }

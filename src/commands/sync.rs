@@ -1,6 +1,6 @@
-//! One pass: scan every shard, and load what the scans queue.
+//! `sync`: scans every shard once, and loads what the scans queue.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use blobsluice_bus::MemoryQueue;
@@ -8,153 +8,133 @@ use blobsluice_decoder::{Worker, usual_slots};
 use blobsluice_model::event::{Lane, Queue, Ticket};
 use blobsluice_model::file::Shard;
 use blobsluice_model::report::Summary;
-use blobsluice_model::storage::Storage;
 use blobsluice_model::{Class, Fault, Result};
+use blobsluice_scanner::Scanner;
+use blobsluice_tasks::Backoff;
 use futures::{StreamExt, stream};
-use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use indicatif::{HumanCount, ProgressBar};
 use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use super::{Report, complain};
-use crate::log::BARS;
-use crate::wiring::Wired;
+use super::outcome::{ExitStatus, Report};
+use super::progress::Progress;
+use crate::log::PROGRESS_BARS;
+use crate::wiring::Components;
 
+const SOURCES_AT_ONCE: usize = 4;
 const SHARDS_AT_ONCE: usize = 4;
-/// Between attempts to get started. Loads have retries of their own.
-const PAUSES: [u64; 4] = [100, 400, 1000, 2000];
-const BETWEEN_LINES: Duration = Duration::from_secs(10);
-const INTERRUPTED: u8 = 130;
+/// Waits three or four seconds in all for a Destination that is not up yet. Loads have retries of their own.
+const PREPARE_BACKOFF: Backoff = Backoff::new(Duration::from_millis(160), Duration::from_secs(2)).at_most(4);
+/// One retry is enough, since each storage request in a scan has already been retried.
+const SCAN_BACKOFF: Backoff = Backoff::new(Duration::from_millis(700), Duration::from_secs(1)).at_most(1);
+/// Lies past every event that the in-memory queue will ever hold.
+const ALL_EVENTS: Ticket = Ticket { epoch: 0, sequence: u64::MAX };
 
-/// The summary so far, and the number of events finished.
-#[derive(Default)]
-struct Progress(Mutex<(Summary, u64)>);
-
-impl Progress {
-    fn lock(&self) -> MutexGuard<'_, (Summary, u64)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+/// `already_loaded` is what the command did before this, as `resync --rebuild` does. It counts in the report.
+pub async fn sync(components: &Components, already_loaded: Summary) -> Result<Report> {
+    let started = Instant::now();
+    let stop = blobsluice_node::on_signal().map_err(Fault::bug)?;
+    let mut summary = scan_and_load(components, already_loaded, &stop).await;
+    // The panics were logged when they happened.
+    for fault in blobsluice_tasks::panics() {
+        summary.add_error(fault);
     }
-
-    fn add(&self, summary: Summary, events: u64) {
-        let (total, finished) = &mut *self.lock();
-        let known = total.errors.len();
-        total.add(summary);
-        total.errors[known..].iter().for_each(complain);
-        *finished += events;
-    }
-
-    fn fail(&self, fault: Fault) {
-        self.add(Summary { errors: vec![fault], ..Summary::default() }, 0);
-    }
-}
-
-/// `done` is what the command has loaded already.
-pub async fn sync(wired: &Wired, done: Summary) -> Result<Report> {
-    let (started, stop) = (Instant::now(), blobsluice_node::on_signal().map_err(Fault::bug)?);
-    let (progress, queue) =
-        (Arc::new(Progress(Mutex::new((done, 0)))), Arc::new(MemoryQueue::new(Lane::Scanned)));
-    let reporter = progress.clone();
-    let worker = Worker {
-        decoder: wired.decoder.clone(),
-        queue: queue.clone(),
-        slots: Arc::new(Semaphore::new(usual_slots())),
-        report: Arc::new(move |summary| reporter.add(summary, 1)),
-    };
-    let bar = BARS.add(ProgressBar::new(1));
-    tokio::select! {
-        () = pass(wired, &queue, &progress) => {}
-        () = worker.run(CancellationToken::new()) => {}
-        () = show(&bar, wired, &*queue, &progress) => {}
-        () = stop.cancelled() => progress.fail(Fault::passing("interrupted, and the loads under way rolled back").with_remedy("sync again to go on")),
-    }
-    bar.finish_and_clear();
-    wired.decoder.messages.log_all();
-
-    let mut summary = std::mem::take(&mut progress.lock().0);
     summary.failures.sort_by(|a, b| a.file.cmp(&b.file));
     if summary == (Summary { files_unmatched: summary.files_unmatched, ..Summary::default() }) {
         tracing::warn!("no rule takes any file; `check` shows what each rule looks for");
     }
-    if summary.changed_something() && !stop.is_cancelled() {
-        wired
-            .loader
-            .note(&format!("sync: {summary}"))
-            .await
-            .err()
-            .iter()
-            .for_each(|fault| tracing::warn!("{fault}"));
+    if summary.changed_something()
+        && !stop.is_cancelled()
+        && let Err(fault) = components.loader.note(&format!("sync: {summary}")).await
+    {
+        tracing::warn!("{fault}");
     }
-    let seconds = started.elapsed().as_secs_f64();
-    let rate = format!(", {} rows/s", HumanCount((summary.rows_loaded as f64 / seconds) as u64));
-    let text = format!("{summary} in {seconds:.1} s{}\n", if summary.rows_loaded > 0 { &rate } else { "" });
-    let report = Report::new(json!(summary), text, summary.is_success());
-    Ok(Report { status: if stop.is_cancelled() { INTERRUPTED } else { report.status }, ..report })
+    let mut report =
+        Report::new(json!(summary), summary_line(&summary, started.elapsed()), summary.is_success());
+    if stop.is_cancelled() {
+        report.status = ExitStatus::Interrupted;
+    }
+    Ok(report)
 }
 
-async fn pass(wired: &Wired, queue: &Arc<MemoryQueue>, progress: &Progress) {
-    if let Err(fault) = patiently(&PAUSES, async || wired.loader.prepare().await).await {
-        return progress.fail(fault);
-    }
-    let scanner = wired.scanner(queue.clone());
-    let scan = async |shard: Shard| {
-        let attempt = async || {
-            let scanned = scanner.scan(&shard, true).await;
-            scanned.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-            // Once it has queued files, another scan would count them twice.
-            scanned
-                .summary
-                .errors
-                .first()
-                .filter(|_| scanned.files_queued == 0)
-                .cloned()
-                .map_or(Ok(scanned.summary), Err)
-        };
-        patiently(&PAUSES[2..3], attempt)
-            .await
-            .map_or_else(|fault| progress.fail(fault), |summary| progress.add(summary, 0));
+async fn scan_and_load(
+    components: &Components,
+    already_loaded: Summary,
+    stop: &CancellationToken,
+) -> Summary {
+    let progress = Arc::new(Progress::new(already_loaded));
+    let queue: Arc<dyn Queue> = Arc::new(MemoryQueue::new(Lane::Scanned));
+    let scanner = components.scanner(queue.clone());
+    let worker_progress = progress.clone();
+    let worker = Worker {
+        decoder: components.decoder.clone(),
+        queue: queue.clone(),
+        slots: Arc::new(Semaphore::new(usual_slots())),
+        report: Arc::new(move |summary| worker_progress.add_event(summary)),
     };
-    // Sources go side by side, so that one which is slow to fail holds up no other.
-    let sources =
-        wired.pipeline.sources.keys().map(async |source| match wired.sources.shards(source).await {
-            Ok(shards) => stream::iter(shards).for_each_concurrent(SHARDS_AT_ONCE, scan).await,
-            Err(fault) => progress.fail(fault),
-        });
-    stream::iter(sources).for_each_concurrent(SHARDS_AT_ONCE, |source| source).await;
-    queue.drained(Ticket { epoch: 0, sequence: u64::MAX }).await;
-}
-
-async fn patiently<T>(pauses: &[u64], attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
-    for &millis in pauses {
-        match attempt().await {
-            Err(fault) if fault.class == Class::Passing => {
-                tokio::time::sleep(Duration::from_millis(millis)).await
-            }
-            other => return other,
+    let bar = PROGRESS_BARS.add(ProgressBar::new(1));
+    // The worker and the bar never end by themselves.
+    tokio::select! {
+        () = scan_and_wait(&scanner, &progress) => {}
+        () = worker.run(CancellationToken::new()) => {}
+        () = progress.keep_showing(&bar, components, &*queue) => {}
+        () = stop.cancelled() => {
+            let fault = Fault::passing("interrupted, and the loads under way rolled back");
+            progress.add_error(fault.with_remedy("sync again to go on"));
         }
     }
-    attempt().await
+    bar.finish_and_clear();
+    components.decoder.messages.log_all();
+    progress.take_summary()
 }
 
-/// A bar on a terminal, and a line now and then elsewhere. It never ends.
-async fn show(bar: &ProgressBar, wired: &Wired, queue: &dyn Queue, progress: &Progress) {
-    bar.set_style(
-        ProgressStyle::with_template("{spinner} {elapsed} {bar:24} {wide_msg}")
-            .unwrap_or_else(|_| ProgressStyle::default_bar()),
-    );
-    let mut last_line = Instant::now();
-    loop {
-        tokio::time::sleep(Duration::from_millis(100)).await;
-        let waiting = queue.backlog().await.unwrap_or_default().events;
-        let (summary, finished) = &*progress.lock();
-        let deferred =
-            if wired.sources.is_throttled() { "; deferred, as the storage is throttling" } else { "" };
-        let text = format!("{summary}; {} rows read{deferred}", HumanCount(wired.decoder.rows_decoded()));
-        if bar.is_hidden() && last_line.elapsed() > BETWEEN_LINES {
-            tracing::info!("{text}");
-            last_line = Instant::now();
-        }
-        bar.set_length((finished + waiting).max(1));
-        bar.set_position(*finished);
-        bar.set_message(text);
+/// Returns once every event of every scan is finished.
+async fn scan_and_wait(scanner: &Scanner, progress: &Progress) {
+    if let Err(fault) = PREPARE_BACKOFF.retry(is_passing, || scanner.loader.prepare()).await {
+        return progress.add_error(fault);
     }
+    // Sources are scanned side by side, so that one which is slow to fail holds up no other.
+    stream::iter(scanner.pipeline.sources.keys())
+        .for_each_concurrent(SOURCES_AT_ONCE, |source| scan_source(scanner, source, progress))
+        .await;
+    scanner.queue.drained(ALL_EVENTS).await;
+}
+
+async fn scan_source(scanner: &Scanner, source: &str, progress: &Progress) {
+    let scan = async |shard: Shard| match SCAN_BACKOFF.retry(is_passing, || scan_shard(scanner, &shard)).await
+    {
+        Ok(summary) => progress.add(summary),
+        Err(fault) => progress.add_error(fault),
+    };
+    match scanner.storage.shards(source).await {
+        Ok(shards) => stream::iter(shards).for_each_concurrent(SHARDS_AT_ONCE, scan).await,
+        Err(fault) => progress.add_error(fault),
+    }
+}
+
+/// Fails only if the scan can be repeated. Once it has queued files, a second scan would count them twice, so its
+/// fault stays in the summary.
+async fn scan_shard(scanner: &Scanner, shard: &Shard) -> Result<Summary> {
+    let scanned = scanner.scan(shard, true).await;
+    for warning in &scanned.warnings {
+        tracing::warn!("{warning}");
+    }
+    match scanned.summary.errors.first() {
+        Some(fault) if scanned.files_queued == 0 => Err(fault.clone()),
+        _ => Ok(scanned.summary),
+    }
+}
+
+fn is_passing(fault: &Fault) -> bool {
+    fault.class == Class::Passing
+}
+
+fn summary_line(summary: &Summary, elapsed: Duration) -> String {
+    let seconds = elapsed.as_secs_f64();
+    let mut line = format!("{summary} in {seconds:.1} s");
+    if summary.rows_loaded > 0 {
+        line += &format!(", {} rows/s", HumanCount((summary.rows_loaded as f64 / seconds) as u64));
+    }
+    line + "\n"
 }

@@ -23,6 +23,7 @@ pub fn observe(readiness: Readiness) -> Result<Router> {
         .and_then(PrometheusBuilder::install_recorder)
         .map_err(Fault::bug)?;
     describe();
+    let readiness: Readiness = Arc::new(move || liveness().and_then(|()| readiness()));
     let (reporter, health) = tonic_health::server::health_reporter();
     let (upkeep, probe) = (metrics.clone(), readiness.clone());
     tokio::spawn(async move {
@@ -37,17 +38,24 @@ pub fn observe(readiness: Readiness) -> Result<Router> {
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
     });
-    let ready = move || {
-        std::future::ready(
-            readiness()
-                .map(|()| "ready\n")
-                .map_err(|why| (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n"))),
-        )
-    };
+    let ready = move || std::future::ready(readiness().map(|()| "ready\n").map_err(unavailable));
     Ok(crate::rpc::route(health)
-        .route("/healthz", get(async || "ok\n"))
+        .route("/healthz", get(async || liveness().map(|()| "ok\n").map_err(unavailable)))
         .route("/readyz", get(ready))
         .route("/metrics", get(move || std::future::ready(metrics.render()))))
+}
+
+/// A task that has panicked stays down until the process restarts. Its message could name a file, so it is left out.
+fn liveness() -> Result<(), &'static str> {
+    if blobsluice_tasks::panics().is_empty() {
+        Ok(())
+    } else {
+        Err("a background task has panicked; see the log")
+    }
+}
+
+fn unavailable(why: &str) -> (StatusCode, String) {
+    (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n"))
 }
 
 fn describe() {

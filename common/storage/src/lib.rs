@@ -8,6 +8,7 @@
 
 mod azure;
 mod http;
+pub mod listing;
 mod local;
 mod s3;
 mod sources;

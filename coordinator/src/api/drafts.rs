@@ -1,17 +1,22 @@
-//! Pipelines that a form is still working on. No reply holds a secret: the form has a reference in its place.
+//! The routes for drafts: pipelines that are being edited in the console's form. No response holds a secret. The form
+//! gets a `${...}` reference in place of each.
 
 use axum::Json;
 use axum::extract::State;
 use blobsluice_config::{Mistake, Pipeline, Section, redacted, restored, shown};
 use blobsluice_model::Fault;
+use blobsluice_operations::{
+    CheckReport, DraftOperation, FolderContents, FolderLocation, PipelineView, PublicKey,
+};
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Answer, Api, Routes, Shared, typed};
-use crate::operate::{Check, Listing, Place, PublicKey, Trial};
-use crate::{PipelineView, Refusal};
+use super::extract::JsonBody;
+use super::state::{Api, JsonResult, Routes};
+use crate::coordinator::Coordinator;
+use crate::refusal::Refusal;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -29,9 +34,9 @@ struct Draft {
     /// The keys of a pipeline file.
     #[schema(value_type = Object)]
     pipeline: Value,
-    /// The pipeline that the draft is to replace. A secret's reference that was left as it was keeps that secret.
+    /// The name of the pipeline that the draft is to replace. Unchanged references keep that pipeline's secrets.
     edits: Option<String>,
-    /// The text that the draft was read from, whose secrets are kept likewise.
+    /// The pasted file that the draft was read from. Unchanged references keep that file's secrets.
     pasted: Option<String>,
 }
 
@@ -41,43 +46,48 @@ struct PipelineText {
 }
 
 #[derive(Deserialize, ToSchema)]
-struct Browse {
+#[schema(as = Browse)]
+struct BrowseRequest {
     draft: Draft,
-    place: Place,
+    place: FolderLocation,
 }
 
 #[derive(Deserialize, ToSchema)]
-struct Tunnel {
+#[schema(as = Tunnel)]
+struct PublicKeyRequest {
     draft: Draft,
-    /// The name under `sources`, or empty.
+    /// The name under `sources`. Empty if the pipeline has a single `source`.
     source: String,
 }
 
-impl Api {
-    /// The draft as a pipeline file with its secrets, and its name.
-    fn complete(&self, draft: &Draft) -> Result<(String, String), Refusal> {
-        let stored = draft.edits.as_ref().map(|name| self.coordinator.text(name)).transpose()?;
-        let text = restored(draft.pipeline.clone(), draft.pasted.iter().chain(&stored))?;
-        // The lines are of a text that the user has never seen.
+/// A draft as a valid pipeline file, with its secrets.
+struct DraftFile {
+    name: String,
+    text: String,
+}
+
+impl Draft {
+    fn to_file(&self, coordinator: &Coordinator) -> Result<DraftFile, Refusal> {
+        let stored = self.edits.as_ref().map(|name| coordinator.text(name)).transpose()?;
+        let text = restored(self.pipeline.clone(), self.pasted.iter().chain(&stored))?;
+        // A position would refer to a text that the user has never seen.
         let name = Pipeline::parse(&text).map_err(|mistake| Mistake { position: None, ..mistake })?.name;
-        Ok((text, name))
+        Ok(DraftFile { name, text })
     }
 
-    /// The same, if it could be saved under its name.
-    fn savable(&self, draft: &Draft) -> Result<(String, String), Refusal> {
-        let (text, name) = self.complete(draft)?;
-        match &draft.edits {
-            Some(own) if *own != name => {
-                Err(Mistake::new("name", "a pipeline cannot be renamed", format!("use `{own}`")).into())
+    /// Like [`Self::to_file`], but it also refuses a name under which the draft could not be saved.
+    fn to_savable_file(&self, coordinator: &Coordinator) -> Result<DraftFile, Refusal> {
+        let file = self.to_file(coordinator)?;
+        let mistake = match &self.edits {
+            Some(edited) if *edited != file.name => {
+                Mistake::new("name", "a pipeline cannot be renamed", format!("use `{edited}`"))
             }
-            None if self.coordinator.pipeline(&name).is_ok() => Err(Mistake::new(
-                "name",
-                "another pipeline has this name",
-                "choose another, or edit that one",
-            )
-            .into()),
-            _ => Ok((text, name)),
-        }
+            None if coordinator.pipeline(&file.name).is_ok() => {
+                Mistake::new("name", "another pipeline has this name", "choose another, or edit that one")
+            }
+            _ => return Ok(file),
+        };
+        Err(mistake.into())
     }
 }
 
@@ -86,47 +96,55 @@ impl Api {
     post, path = "/drafts/read", request_body = PipelineText,
     responses((status = OK, body = Object)),
 )]
-async fn read_draft(Json(file): Json<PipelineText>) -> Answer<Value> {
+async fn read_draft(JsonBody(file): JsonBody<PipelineText>) -> JsonResult<Value> {
     Pipeline::parse(&file.text)?;
     let keys = redacted(&file.text, &Section::ALL)?;
-    typed(serde_json::from_str(&keys).map_err(Fault::bug))
+    Ok(Json(serde_json::from_str(&keys).map_err(Fault::bug)?))
 }
 
 /// The draft as a pipeline file without its secrets, or its first mistake.
 #[utoipa::path(post, path = "/drafts/file", request_body = Draft, responses((status = OK, body = String)))]
-async fn draft_file(State(api): Shared, Json(draft): Json<Draft>) -> Result<String, Refusal> {
-    Ok(shown(&api.savable(&draft)?.0)?)
+async fn draft_file(State(api): State<Api>, JsonBody(draft): JsonBody<Draft>) -> Result<String, Refusal> {
+    Ok(shown(&draft.to_savable_file(&api.coordinator)?.text)?)
 }
 
 /// Tests the connections, and shows what each rule would take. It writes nothing.
-#[utoipa::path(post, path = "/drafts/check", request_body = Draft, responses((status = OK, body = Check)))]
-async fn check_draft(State(api): Shared, Json(draft): Json<Draft>) -> Answer<Check> {
-    let (text, _) = api.complete(&draft)?;
+#[utoipa::path(post, path = "/drafts/check", request_body = Draft, responses((status = OK, body = CheckReport)))]
+async fn check_draft(State(api): State<Api>, JsonBody(draft): JsonBody<Draft>) -> JsonResult<CheckReport> {
+    let text = draft.to_file(&api.coordinator)?.text;
     let (storage, destination) = tokio::join!(
-        api.hands.try_draft(&text, Trial::Storage),
-        api.hands.try_draft(&text, Trial::Destination)
+        api.try_draft::<CheckReport>(&text, DraftOperation::Storage),
+        api.executor.try_draft(&text, DraftOperation::Destination)
     );
-    let mut check: Json<Check> = typed(storage)?;
-    check.errors.extend(destination.err());
-    Ok(check)
+    let mut report = storage?;
+    report.errors.extend(destination.err());
+    Ok(report)
 }
 
 /// The first subfolders and files of a folder.
 #[utoipa::path(
-    post, path = "/drafts/browse", request_body = Browse,
-    responses((status = OK, body = Listing)),
+    post, path = "/drafts/browse", request_body = BrowseRequest,
+    responses((status = OK, body = FolderContents)),
 )]
-async fn browse(State(api): Shared, Json(asked): Json<Browse>) -> Answer<Listing> {
-    typed(api.hands.try_draft(&api.complete(&asked.draft)?.0, Trial::Browse(asked.place)).await)
+async fn browse(
+    State(api): State<Api>,
+    JsonBody(request): JsonBody<BrowseRequest>,
+) -> JsonResult<FolderContents> {
+    let text = request.draft.to_file(&api.coordinator)?.text;
+    api.try_draft(&text, DraftOperation::Browse(request.place)).await
 }
 
 /// The public half of a source's SSH key.
 #[utoipa::path(
-    post, path = "/drafts/public-key", request_body = Tunnel,
+    post, path = "/drafts/public-key", request_body = PublicKeyRequest,
     responses((status = OK, body = PublicKey)),
 )]
-async fn public_key(State(api): Shared, Json(asked): Json<Tunnel>) -> Answer<PublicKey> {
-    typed(api.hands.try_draft(&api.complete(&asked.draft)?.0, Trial::PublicKey(asked.source)).await)
+async fn public_key(
+    State(api): State<Api>,
+    JsonBody(request): JsonBody<PublicKeyRequest>,
+) -> JsonResult<PublicKey> {
+    let text = request.draft.to_file(&api.coordinator)?.text;
+    api.try_draft(&text, DraftOperation::PublicKey(request.source)).await
 }
 
 /// Saves the draft, and starts it.
@@ -134,7 +152,7 @@ async fn public_key(State(api): Shared, Json(asked): Json<Tunnel>) -> Answer<Pub
     post, path = "/drafts/apply", request_body = Draft,
     responses((status = OK, body = PipelineView)),
 )]
-async fn apply_draft(State(api): Shared, Json(draft): Json<Draft>) -> Answer<PipelineView> {
-    let (text, name) = api.savable(&draft)?;
+async fn apply_draft(State(api): State<Api>, JsonBody(draft): JsonBody<Draft>) -> JsonResult<PipelineView> {
+    let DraftFile { name, text } = draft.to_savable_file(&api.coordinator)?;
     api.apply(&name, text)
 }

@@ -9,14 +9,16 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Routes, Shared};
-use crate::Refusal;
+use super::extract::JsonBody;
+use super::state::{Api, Routes};
+use crate::refusal::Refusal;
 
-pub fn guarded() -> Routes {
+pub fn guarded_routes() -> Routes {
     Routes::new().routes(routes!(session))
 }
 
-pub fn open() -> Routes {
+/// The routes that need no token.
+pub fn open_routes() -> Routes {
     Routes::new().routes(routes!(sign_in, sign_out))
 }
 
@@ -34,23 +36,23 @@ struct SignIn {
 
 /// What the caller may do.
 #[utoipa::path(get, path = "/session", responses((status = OK, body = Session)))]
-async fn session(State(api): Shared, Extension(right): Extension<Right>) -> Json<Session> {
+async fn session(State(api): State<Api>, Extension(right): Extension<Right>) -> Json<Session> {
     Json(Session { may_act: right == Right::Act, needs_token: api.access.token.is_some() })
 }
 
 /// Trades a token for a cookie, which lasts twelve hours or until the node stops.
 #[utoipa::path(post, path = "/session", security(()), request_body = SignIn, responses((status = NO_CONTENT)))]
 async fn sign_in(
-    State(api): Shared,
+    State(api): State<Api>,
     headers: HeaderMap,
-    Json(body): Json<SignIn>,
+    JsonBody(body): JsonBody<SignIn>,
 ) -> Result<impl IntoResponse, Refusal> {
-    let cookie = api.access.open_session(body.token.trim(), &headers).map_err(Refusal::Fault)?;
+    let cookie = api.access.open_session(body.token.trim(), &headers)?;
     Ok((StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie.ok_or(Refusal::WrongToken)?)]))
 }
 
 /// Ends the session.
 #[utoipa::path(delete, path = "/session", security(()), responses((status = NO_CONTENT)))]
-async fn sign_out(State(api): Shared, headers: HeaderMap) -> impl IntoResponse {
+async fn sign_out(State(api): State<Api>, headers: HeaderMap) -> impl IntoResponse {
     (StatusCode::NO_CONTENT, [(header::SET_COOKIE, api.access.close_session(&headers))])
 }

@@ -1,0 +1,59 @@
+//! What the API's handlers share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use blobsluice_config::{Pipeline, redacted};
+use blobsluice_model::Fault;
+use blobsluice_node::Access;
+use blobsluice_operations::{DraftOperation, Operation, PipelineView};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use utoipa_axum::router::OpenApiRouter;
+
+use super::executor::{Executor, PROPAGATION_DELAY};
+use crate::coordinator::Coordinator;
+use crate::refusal::Refusal;
+
+pub type JsonResult<T> = Result<Json<T>, Refusal>;
+pub type Routes = OpenApiRouter<Api>;
+
+#[derive(Clone)]
+pub struct Api {
+    pub coordinator: Arc<Coordinator>,
+    pub executor: Arc<dyn Executor>,
+    pub access: Access,
+}
+
+impl Api {
+    pub fn apply(&self, name: &str, text: String) -> JsonResult<PipelineView> {
+        Pipeline::parse(&text)?;
+        // Nodes get the text without the secrets that they do not need, so it must be possible to take those out.
+        redacted(&text, &[])?;
+        self.coordinator.apply(name, text)?;
+        tracing::info!(pipeline = name, "applied");
+        self.coordinator.pipeline(name).map(Json)
+    }
+
+    /// If the pipeline has only just been applied, it first waits until the nodes have it.
+    pub async fn operate<T: DeserializeOwned>(&self, name: &str, operation: Operation) -> JsonResult<T> {
+        // A pipeline's generation is the time at which it was applied, in milliseconds.
+        let now = chrono::Utc::now().timestamp_millis().cast_unsigned();
+        let age = Duration::from_millis(now.saturating_sub(self.coordinator.pipeline(name)?.generation));
+        tokio::time::sleep(PROPAGATION_DELAY.saturating_sub(age)).await;
+        parse_report(self.executor.operate(name, operation).await?)
+    }
+
+    pub async fn try_draft<T: DeserializeOwned>(
+        &self,
+        text: &str,
+        operation: DraftOperation,
+    ) -> JsonResult<T> {
+        parse_report(self.executor.try_draft(text, operation).await?)
+    }
+}
+
+fn parse_report<T: DeserializeOwned>(report: Value) -> JsonResult<T> {
+    Ok(Json(serde_json::from_value(report).map_err(Fault::bug)?))
+}

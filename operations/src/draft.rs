@@ -1,0 +1,95 @@
+//! Operations on a draft: a pipeline that is being edited, and has not been applied.
+
+use blobsluice_config::Section;
+use blobsluice_model::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+use crate::operator::Operator;
+
+const MOST_FOLDERS: usize = 1000;
+const MOST_FILES: usize = 50;
+
+/// Each needs the secrets of either the sources or the Destination, so that a node of one role can run it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DraftOperation {
+    /// Tests the connection to the Destination.
+    Destination,
+    /// Does the part of `check` that reads the sources.
+    Storage,
+    Browse(FolderLocation),
+    /// Gives the public half of the SSH key of the source that has this name.
+    PublicKey(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = Place)]
+pub struct FolderLocation {
+    /// The name under `sources`. Empty if the pipeline has a single `source`.
+    pub source: String,
+    /// Which container, if the source has several. The default is the first.
+    pub container: Option<String>,
+    /// A path that ends in `/`, or empty for the top level.
+    pub folder: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[schema(as = Listing)]
+pub struct FolderContents {
+    pub containers: Vec<String>,
+    /// Whole paths, each ending in `/`.
+    pub folders: Vec<String>,
+    pub files: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct PublicKey {
+    /// A line for `authorized_keys`.
+    pub public_key: String,
+}
+
+impl DraftOperation {
+    /// The section of the pipeline whose secrets this operation does not need.
+    pub fn unneeded(&self) -> Section {
+        match self {
+            Self::Destination => Section::Sources,
+            Self::Storage | Self::Browse(_) | Self::PublicKey(_) => Section::Destination,
+        }
+    }
+}
+
+impl Operator {
+    /// Runs the operation, and returns its report as JSON.
+    pub async fn try_draft(&self, operation: DraftOperation) -> Result<Value> {
+        Ok(match operation {
+            DraftOperation::Destination => {
+                self.check_destination().await?;
+                Value::Null
+            }
+            DraftOperation::Storage => json!(self.check_storage().await),
+            DraftOperation::Browse(location) => json!(self.browse(location).await?),
+            DraftOperation::PublicKey(source) => {
+                json!(PublicKey { public_key: self.storage.public_key(&source)? })
+            }
+        })
+    }
+
+    async fn browse(&self, location: FolderLocation) -> Result<FolderContents> {
+        let shards = self.storage.shards(&location.source).await?;
+        let shard = match &location.container {
+            Some(container) => shards.iter().find(|shard| shard.container == *container),
+            None => shards.first(),
+        };
+        let Some(shard) = shard else { return Ok(FolderContents::default()) };
+        let mut names = self.storage.browse(shard, &location.folder).await?;
+        names.sort_unstable();
+        let (mut folders, mut files): (Vec<_>, Vec<_>) =
+            names.into_iter().partition(|name| name.ends_with('/'));
+        folders.truncate(MOST_FOLDERS);
+        files.truncate(MOST_FILES);
+        let containers = shards.into_iter().map(|shard| shard.container).collect();
+        Ok(FolderContents { containers, folders, files })
+    }
+}

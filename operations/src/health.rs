@@ -1,0 +1,43 @@
+//! The health of a running pipeline. A coordinator works it out, and adds it to the report of `status`.
+
+use blobsluice_model::Fault;
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct PipelineView {
+    pub name: String,
+    /// Rises each time that the pipeline is applied.
+    pub generation: u64,
+    pub health: Health,
+    /// The number of file events that are not finished.
+    pub backlog: u64,
+    pub scanned_at: Option<DateTime<Utc>>,
+    /// When rows were last committed. Null if none were since the coordinator started.
+    pub loaded_at: Option<DateTime<Utc>>,
+    /// Null unless there is a backlog.
+    pub progress: Option<Progress>,
+    pub faults: Vec<Fault>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Health {
+    Ok,
+    /// No scan has ended yet.
+    Starting,
+    Paused,
+    /// A storage account is throttling the pipeline.
+    Deferred,
+    Retrying,
+    NeedsPerson,
+}
+
+/// What has been finished since the backlog was last empty.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Progress {
+    pub files_done: u64,
+    pub events_done: u64,
+}

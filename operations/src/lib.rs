@@ -1,0 +1,26 @@
+//! The operations that inspect or repair one pipeline, each in a file of its own name. The command line runs them
+//! in its own process, and the coordinator has a decoder run them. Their options and reports are the API's JSON.
+
+mod check;
+mod draft;
+mod health;
+mod ledger;
+mod operation;
+mod operator;
+mod repair;
+mod resync;
+mod skip;
+mod status;
+mod verify;
+
+pub use self::check::{CheckReport, RuleCheck};
+pub use self::draft::{DraftOperation, FolderContents, FolderLocation, PublicKey};
+pub use self::health::{Health, PipelineView, Progress};
+pub use self::ledger::{FilePage, FileState, FilesQuery, JournalQuery, TableShape, TablesQuery};
+pub use self::operation::Operation;
+pub use self::operator::Operator;
+pub use self::repair::RepairReport;
+pub use self::resync::ResyncOptions;
+pub use self::skip::SkipOptions;
+pub use self::status::{StatusQuery, StatusReport, TableState};
+pub use self::verify::{VerifyOptions, VerifyReport};

@@ -1,0 +1,43 @@
+//! A request for an operation, as it travels between nodes.
+
+use blobsluice_model::{Fault, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::ledger::{FilesQuery, JournalQuery, TablesQuery};
+use crate::operator::Operator;
+use crate::resync::ResyncOptions;
+use crate::skip::SkipOptions;
+use crate::status::StatusQuery;
+use crate::verify::VerifyOptions;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Operation {
+    Check {},
+    Status(StatusQuery),
+    Counts {},
+    Files(FilesQuery),
+    Tables(TablesQuery),
+    Journal(JournalQuery),
+    Verify(VerifyOptions),
+    Resync(ResyncOptions),
+    Skip(SkipOptions),
+}
+
+impl Operator {
+    /// Runs the operation, and returns its report as JSON.
+    pub async fn operate(&self, operation: Operation) -> Result<serde_json::Value> {
+        match operation {
+            Operation::Check {} => serde_json::to_value(self.check().await),
+            Operation::Status(query) => serde_json::to_value(self.status(query).await?),
+            Operation::Counts {} => serde_json::to_value(self.loader.census().await?),
+            Operation::Files(query) => serde_json::to_value(self.files(query).await?),
+            Operation::Tables(query) => serde_json::to_value(self.tables(query).await?),
+            Operation::Journal(query) => serde_json::to_value(self.journal(query).await?),
+            Operation::Verify(options) => serde_json::to_value(self.verify(options).await?),
+            Operation::Resync(options) => serde_json::to_value(self.resync(options).await?),
+            Operation::Skip(options) => serde_json::to_value(self.skip(options).await?),
+        }
+        .map_err(Fault::bug)
+    }
+}

@@ -1,0 +1,76 @@
+//! Runs the command that the command line names.
+
+use std::process::ExitCode;
+
+use blobsluice_model::report::Summary;
+use blobsluice_operations::{ResyncOptions, SkipOptions, StatusQuery, VerifyOptions};
+use clap::CommandFactory;
+use clap_complete::Shell;
+use serde_json::json;
+
+use super::outcome::{Failure, Report};
+use super::pipeline_file::PipelineFile;
+use super::serve::WorkerRole;
+use super::{from, import, manage, operate, serve, sync};
+use crate::cli::{Cli, Command};
+
+pub async fn run(cli: Cli) -> ExitCode {
+    dispatch(cli.command).await.unwrap_or_else(Failure::log_and_report).print(cli.json)
+}
+
+async fn dispatch(command: Command) -> Result<Report, Failure> {
+    match command {
+        Command::Sync { file, from, to } => {
+            let components = match file {
+                Some(file) => PipelineFile::read(&file)?.into_components(),
+                // Without a file, the parser requires both flags.
+                None => from::components(&from.unwrap_or_default(), &to.unwrap_or_default()).await?,
+            };
+            Ok(sync::sync(&components, Summary::default()).await?)
+        }
+        Command::Check(target) => operate::check(&target).await,
+        Command::Status { target, limit, state, file, ledger_only } => {
+            operate::status(&target, StatusQuery { limit, state, file, ledger_only }).await
+        }
+        Command::Verify { target, deep } => operate::verify(&target, VerifyOptions { deep }).await,
+        Command::Resync { target, table, file, since, rebuild, force } => {
+            let since = since.map(|moment| moment.0);
+            operate::resync(&target, ResyncOptions { table, file, since, rebuild, force }).await
+        }
+        Command::Skip { target, file, before } => {
+            operate::skip(&target, SkipOptions { file, before: before.map(|moment| moment.0) }).await
+        }
+        Command::Apply { file, cluster } => manage::apply(&file, &cluster).await,
+        Command::List(cluster) => manage::list(&cluster).await,
+        Command::Pause(pipeline) => manage::pause(&pipeline).await,
+        Command::Resume(pipeline) => manage::resume(&pipeline).await,
+        Command::Delete(pipeline) => manage::delete(&pipeline).await,
+        Command::Import { file } => import::import(&file),
+        Command::Schema => Ok(schema()),
+        Command::Completions { shell } => Ok(completions(shell)),
+        Command::Run { files, data_dir, server, console, allow } => {
+            serve::all_roles(&files, data_dir, server, console, allow).await
+        }
+        Command::Coordinator { data_dir, nats, server, console } => {
+            serve::coordinator(&data_dir, nats, server, console).await
+        }
+        Command::Scanner(worker) => serve::worker(worker, WorkerRole::Scanner).await,
+        Command::Decoder { worker, loader } => {
+            serve::worker(worker, WorkerRole::Decoder { load_balancer: loader }).await
+        }
+        Command::Loader { worker, redis } => serve::worker(worker, WorkerRole::Loader { redis }).await,
+    }
+}
+
+fn schema() -> Report {
+    let schema = blobsluice_config::json_schema();
+    let text = format!("{schema:#}\n");
+    Report::success(schema, text)
+}
+
+fn completions(shell: Shell) -> Report {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "blobsluice", &mut script);
+    let script = String::from_utf8_lossy(&script).into_owned();
+    Report::success(json!({"script": script}), script)
+}

@@ -1,0 +1,85 @@
+//! `check`, `status`, `verify`, `resync` and `skip`, in this process or through a coordinator.
+
+use std::path::Path;
+
+use blobsluice_model::Fault;
+use blobsluice_model::report::counted;
+use blobsluice_operations::{
+    CheckReport, Operation, RepairReport, ResyncOptions, SkipOptions, StatusQuery, StatusReport,
+    VerifyOptions, VerifyReport,
+};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::client::Client;
+use super::outcome::{Failure, Report};
+use super::pipeline_file::PipelineFile;
+use super::{render, sync};
+use crate::cli::TargetArgs;
+use crate::log;
+use crate::wiring::Components;
+
+pub async fn check(target: &TargetArgs) -> Result<Report, Failure> {
+    let (report, json) = Target::new(target)?.operate::<CheckReport>(Operation::Check {}).await?;
+    Ok(Report::new(json, render::check(&report), report.errors.is_empty() && report.failures.is_empty()))
+}
+
+pub async fn status(target: &TargetArgs, query: StatusQuery) -> Result<Report, Failure> {
+    let (report, json) = Target::new(target)?.operate::<StatusReport>(Operation::Status(query)).await?;
+    Ok(Report::new(json, render::status(&report), report.errors.is_empty()))
+}
+
+pub async fn verify(target: &TargetArgs, options: VerifyOptions) -> Result<Report, Failure> {
+    let (report, json) = Target::new(target)?.operate::<VerifyReport>(Operation::Verify(options)).await?;
+    Ok(Report::new(json, render::verify(&report), report.differences.is_empty()))
+}
+
+/// With a pipeline file, it goes on to load the files that it has queued. In a cluster, the next scan does.
+pub async fn resync(target: &TargetArgs, options: ResyncOptions) -> Result<Report, Failure> {
+    let target = Target::new(target)?;
+    let is_rebuild = options.rebuild;
+    let (report, json) = target.operate::<RepairReport>(Operation::Resync(options)).await?;
+    if let Target::Local(components) = &target
+        && report.summary.errors.is_empty()
+    {
+        return Ok(sync::sync(components, report.summary).await?);
+    }
+    report.summary.errors.iter().for_each(log::fault);
+    let text = if is_rebuild {
+        format!("{}\n", report.summary)
+    } else {
+        format!("{} queued\n", counted(report.files_marked, "file"))
+    };
+    Ok(Report::new(json, text, report.summary.is_success()))
+}
+
+pub async fn skip(target: &TargetArgs, options: SkipOptions) -> Result<Report, Failure> {
+    let (report, json) = Target::new(target)?.operate::<RepairReport>(Operation::Skip(options)).await?;
+    Ok(Report::success(json, format!("{} skipped\n", counted(report.files_marked, "file"))))
+}
+
+/// The pipeline that an operation runs on.
+enum Target {
+    Local(Components),
+    Remote { client: Client, name: String },
+}
+
+impl Target {
+    fn new(TargetArgs { pipeline, coordinator, auth }: &TargetArgs) -> Result<Self, Failure> {
+        // No pipeline's name has a dot or a slash, so a path means a file even when BLOBSLUICE_COORDINATOR is set.
+        let is_path = pipeline.contains(['.', '/']);
+        Ok(match coordinator {
+            Some(url) if !is_path => Self::Remote { client: Client::new(url, auth)?, name: pipeline.clone() },
+            _ => Self::Local(PipelineFile::read(Path::new(pipeline))?.into_components()),
+        })
+    }
+
+    /// Returns the report both parsed and as it came, since a newer coordinator may have added fields.
+    async fn operate<T: DeserializeOwned>(&self, operation: Operation) -> Result<(T, Value), Failure> {
+        let json = match self {
+            Self::Local(components) => components.operator().operate(operation).await?,
+            Self::Remote { client, name } => client.operate(name, operation).await?,
+        };
+        Ok((T::deserialize(&json).map_err(Fault::bug)?, json))
+    }
+}

@@ -1,0 +1,218 @@
+//! One generation of one pipeline, running on this node.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use blobsluice_config::Resolver;
+use blobsluice_decoder::Worker;
+use blobsluice_model::event::Lane;
+use blobsluice_model::file::Shard;
+use blobsluice_model::report::Summary;
+use blobsluice_model::wire::Wire;
+use blobsluice_model::{Fault, Result};
+use blobsluice_proto::{PipelineBeat, PipelineSpec, Role, Totals};
+use blobsluice_scanner::Watcher;
+use blobsluice_scanner::trigger::Hook;
+use tokio::sync::Notify;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::Span;
+
+use super::backlog::{self, Queues};
+use super::config::AgentConfig;
+use super::recent_faults::{MOST_FAULTS, RecentFaults};
+use super::worker_pool::WorkerPool;
+use crate::wiring::Components;
+
+pub struct RunningPipeline {
+    pub generation: u64,
+    pub components: Components,
+    /// Names the pipeline in whatever its tasks log.
+    pub span: Span,
+    /// `None` unless this node is a scanner.
+    scanning: Option<Scanning>,
+    queues: Queues,
+    /// The spec's count of requested scans, as last seen.
+    scan_requests: AtomicU64,
+    /// `Some` while the workers run. Dropping the guard lets them finish the events that they have.
+    stop_workers: Mutex<Option<DropGuard>>,
+    outcomes: Arc<EventOutcomes>,
+    /// Dropping it abandons all of this generation's work, which loaders of the next would refuse anyway.
+    cancel_tasks: DropGuard,
+}
+
+struct Scanning {
+    watcher: Arc<Watcher>,
+    webhook: Arc<Hook>,
+    backlog_events: Arc<AtomicU64>,
+}
+
+/// What has come of the events that this node's workers finished.
+struct EventOutcomes {
+    totals: Mutex<Totals>,
+    faults: RecentFaults,
+}
+
+impl RunningPipeline {
+    /// Starts all but the workers, which [`Self::update`] does. `heartbeat_now` is notified when the sources' shards
+    /// change.
+    pub fn start(config: &AgentConfig, spec: &PipelineSpec, heartbeat_now: &Arc<Notify>) -> Result<Self> {
+        // A span of a lower level would be off whenever the log shows only warnings or errors.
+        let span = tracing::error_span!("running", pipeline = spec.name);
+        let _entered = span.enter();
+        let pipeline = Arc::new(config.parse_pipeline(&spec.text)?);
+        let resolver = config.resolver_for(spec);
+        let loader = config.loader_for(spec, &pipeline, &resolver);
+        let outcomes = Arc::new(EventOutcomes {
+            totals: Mutex::new(Totals { since: chrono::Utc::now().timestamp_micros(), ..Totals::default() }),
+            faults: RecentFaults::new(pipeline.interval),
+        });
+        let components = Components::new(pipeline, &resolver, loader);
+        let queues = Queues {
+            notified: config.queue_for(spec, Lane::Notified),
+            scanned: config.queue_for(spec, Lane::Scanned),
+        };
+
+        let cancel = CancellationToken::new();
+        let decoder = components.decoder.clone();
+        let logging = async move { decoder.messages.keep_logging().await };
+        blobsluice_tasks::spawn(
+            "logging the files' warnings",
+            cancel.clone().run_until_cancelled_owned(logging),
+        );
+        let scanning = config
+            .has_role(Role::Scanner)
+            .then(|| Scanning::start(&components, &resolver, &queues, heartbeat_now, &cancel));
+        Ok(Self {
+            generation: spec.generation,
+            components,
+            span: span.clone(),
+            scanning,
+            queues,
+            scan_requests: spec.scan_requests.into(),
+            stop_workers: Mutex::default(),
+            outcomes,
+            cancel_tasks: cancel.drop_guard(),
+        })
+    }
+
+    /// Applies what can change without a new generation: a request for a scan, and pausing. `pool` is `None` unless
+    /// this node is a decoder.
+    pub fn update(&self, spec: &PipelineSpec, pool: Option<&WorkerPool>) {
+        let _entered = self.span.enter();
+        if self.scan_requests.swap(spec.scan_requests, Ordering::Relaxed) != spec.scan_requests {
+            self.outcomes.faults.clear();
+            if let Some(scanning) = &self.scanning {
+                scanning.watcher.request_scans();
+            }
+        }
+        let mut stop_workers = self.stop_workers.lock().unwrap_or_else(PoisonError::into_inner);
+        match pool {
+            Some(pool) if !spec.paused => {
+                stop_workers.get_or_insert_with(|| self.start_workers(pool));
+            }
+            _ => *stop_workers = None,
+        }
+    }
+
+    fn start_workers(&self, pool: &WorkerPool) -> DropGuard {
+        let stop = pool.draining.child_token();
+        for queue in [&self.queues.notified, &self.queues.scanned] {
+            let outcomes = self.outcomes.clone();
+            let span = self.span.clone();
+            let worker = Worker {
+                decoder: self.components.decoder.clone(),
+                queue: queue.clone(),
+                slots: pool.slots.clone(),
+                report: Arc::new(move |summary| span.in_scope(|| outcomes.record(summary))),
+            };
+            let work = self.cancel_tasks.token().clone().run_until_cancelled_owned(worker.run(stop.clone()));
+            blobsluice_tasks::spawn("taking events from a queue", pool.tasks.track_future(work));
+        }
+        stop.drop_guard()
+    }
+
+    /// Sets the shards that this node scans, if it is a scanner.
+    pub fn assign(&self, shards: BTreeSet<Shard>) {
+        if let Some(scanning) = &self.scanning {
+            self.span.in_scope(|| scanning.watcher.hold(shards));
+        }
+    }
+
+    pub fn webhook(&self) -> Option<Arc<Hook>> {
+        self.scanning.as_ref().map(|scanning| scanning.webhook.clone())
+    }
+
+    /// The pipeline's part of a heartbeat. `node_faults` are those that concern every pipeline on this node.
+    pub fn report(&self, node_faults: &[Fault]) -> PipelineBeat {
+        let mut report = PipelineBeat {
+            name: self.components.pipeline.name.clone(),
+            throttled: self.components.sources.is_throttled(),
+            totals: Some(*self.outcomes.totals()),
+            ..PipelineBeat::default()
+        };
+        let mut faults = node_faults.to_vec();
+        if let Some(Scanning { watcher, backlog_events, .. }) = &self.scanning {
+            faults.extend(watcher.faults());
+            report.shards = watcher.found().pack();
+            report.backlog = backlog_events.load(Ordering::Relaxed);
+            report.scanned_at = watcher.scanned_at();
+        }
+        faults.extend(self.outcomes.faults.current());
+        metrics::gauge!("blobsluice_pipeline_faults", "pipeline" => report.name.clone())
+            .set(faults.len() as f64);
+        faults.truncate(MOST_FAULTS);
+        PipelineBeat { faults: faults.pack(), ..report }
+    }
+}
+
+impl Drop for RunningPipeline {
+    /// A deleted pipeline must not go on raising alerts.
+    fn drop(&mut self) {
+        let name = &self.components.pipeline.name;
+        metrics::gauge!("blobsluice_pipeline_faults", "pipeline" => name.clone()).set(0);
+        if self.scanning.is_some() {
+            backlog::clear_metrics(name);
+        }
+    }
+}
+
+impl Scanning {
+    fn start(
+        components: &Components,
+        resolver: &Resolver,
+        queues: &Queues,
+        heartbeat_now: &Arc<Notify>,
+        cancel: &CancellationToken,
+    ) -> Self {
+        let scanner = components.scanner(queues.scanned.clone());
+        let watcher = Watcher::start(scanner, queues.notified.clone(), heartbeat_now.clone(), cancel.clone());
+        watcher.listen(resolver);
+        let backlog_events = Arc::new(AtomicU64::new(0));
+        let measuring =
+            backlog::keep_measuring(components.pipeline.name.clone(), queues.clone(), backlog_events.clone());
+        blobsluice_tasks::spawn("measuring a backlog", cancel.clone().run_until_cancelled_owned(measuring));
+        Self { webhook: Arc::new(Hook::new(watcher.clone(), resolver.clone())), watcher, backlog_events }
+    }
+}
+
+impl EventOutcomes {
+    fn record(&self, event: Summary) {
+        let mut totals = self.totals();
+        totals.events += 1;
+        totals.files += event.files_loaded + event.files_unchanged + event.files_failed;
+        totals.rows += event.rows_loaded;
+        totals.bytes += event.bytes_read;
+        drop(totals);
+        if event.changed_something() {
+            tracing::info!("{event}");
+        }
+        for fault in event.errors {
+            self.faults.add(fault);
+        }
+    }
+
+    fn totals(&self) -> MutexGuard<'_, Totals> {
+        self.totals.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
