@@ -1,8 +1,10 @@
-//! What Azure has that other sources lack. Mocks stand in where Azurite does not go.
+//! What Azure has that other sources lack. Mocks stand in for the features that Azurite lacks.
 
 use serde_json::json;
 
-use crate::harness::{Answer, Asked, Azurite, Fault, Mock, Pipeline, Proxy, get, unique_name, wait_for};
+use crate::harness::{
+    Answer, Asked, Authority, Azurite, Fault, Mock, Pipeline, Proxy, get, unique_name, wait_for,
+};
 
 const DATE: &str = "Thu, 01 Oct 2026 00:00:00 GMT";
 
@@ -229,4 +231,21 @@ fn check_tells_the_faults_of_a_sas_apart() {
     p.call(&["check"]).expect(0);
     p.config["source"]["container"] = json!("nowhere");
     p.call(&["check"]).expect(1).mentions(&["container does not exist"]);
+}
+
+#[test]
+fn an_internal_error_is_not_called_throttling() {
+    let (p, _mock) = mocked(|_| (500, vec![("x-ms-error-code", "InternalError".to_owned())], String::new()));
+    let (running, _) = p.run();
+    wait_for("the fault", || running.said().contains("reports an internal server error (InternalError)"));
+    assert!(!running.said().contains("throttling"), "{}", running.said());
+}
+
+#[test]
+fn https_to_a_server_without_tls_is_explained() {
+    let (mut p, mock) = mocked(|_| page("", ""));
+    p.config["source"]["endpoint"] = json!(mock.url.replace("http:", "https:"));
+    p.env.push(("SSL_CERT_FILE".into(), Authority::shared().certificate.display().to_string()));
+    let (running, _) = p.run();
+    wait_for("the advice", || running.said().contains("start `source.endpoint` with http://"));
 }

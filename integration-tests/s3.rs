@@ -1,8 +1,8 @@
-//! Signing in to S3, against moto with its signature checks on.
+//! What is particular to S3, against mocks and against moto with its signature checks on.
 
 use serde_json::json;
 
-use crate::harness::{ALLOW_ALL, Aws, Mock, Pipeline, unique_name};
+use crate::harness::{ALLOW_ALL, Aws, Fault, Mock, Pipeline, Proxy, unique_name};
 
 fn with_file() -> Pipeline {
     let p = Pipeline::sqlite().on_s3(Aws::moto());
@@ -68,4 +68,20 @@ fn a_role_is_renewed_and_any_key_is_listed() {
     p.sync();
     assert_eq!(p.table().values("__file"), ["/a//b +\u{1}.csv"]);
     assert_eq!(mock.requests().iter().filter(|asked| asked.field("Action") == "AssumeRole").count(), 3);
+}
+
+#[test]
+fn a_bucket_is_retried_whatever_its_name() {
+    let store = Mock::start(|_| (200, Vec::new(), "<ListBucketResult></ListBucketResult>".to_owned()));
+    let proxy = Proxy::to(store.url.rsplit_once(':').unwrap().1.parse().unwrap());
+    proxy.inject(Fault::Refuse, 3);
+    let mut p = Pipeline::sqlite();
+    // As at Amazon, the bucket's name is in the host name, and so in every network error. Requests go to the proxy.
+    p.env.push(("HTTP_PROXY".into(), proxy.reroute(&store.url)));
+    p.config["source"] = json!({
+        "type": "s3", "bucket": "acme-certificates", "endpoint": "http://acme-certificates.s3.invalid",
+        "auth": {"type": "anonymous"},
+    });
+    p.sync();
+    assert_eq!((proxy.struck(), store.requests().len()), (3, 1));
 }

@@ -15,6 +15,7 @@ use crate::harness::{
 /// Resolves nowhere, so only a tunnel can reach it.
 const PRIVATE_NAME: &str = "account.blob.invalid";
 
+/// A pipeline with one file, in an account that is served over HTTPS and takes tokens.
 fn secure() -> Pipeline {
     static AZURITE: LazyLock<Azurite> = LazyLock::new(|| {
         Azurite::start_with_tls("blob", &[PRIVATE_NAME], &["--oauth", "basic", "--disableProductStyleUrl"])
@@ -146,6 +147,122 @@ fn the_machines_own_identities_sign_in() {
         p.call(&["check"]).expect(status);
     }
     assert_eq!(entra.requests().len(), 2);
+}
+
+fn set_variables(p: &mut Pipeline, variables: &[(&str, &str)]) {
+    p.env.extend(variables.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+}
+
+#[test]
+fn a_refused_sign_in_falls_back_on_no_other() {
+    let mut p = secure();
+    let (entra, managed) = (token_server(3600, |_| false), token_server(3600, |_| true));
+    fs::write(p.home().join("token"), "federated").unwrap();
+    set_variables(&mut p, &[("IDENTITY_ENDPOINT", &managed.url), ("IDENTITY_HEADER", "h")]);
+    p.config["source"]["authority_host"] = json!(entra.url);
+    for (auth, advice) in [
+        (
+            json!({"type": "client_secret", "tenant_id": "t", "client_id": "c", "secret": "s"}),
+            "AADSTS7000215",
+        ),
+        (
+            json!({"type": "workload_identity", "tenant_id": "t", "client_id": "c", "token_file": "token"}),
+            "AADSTS7000215",
+        ),
+        (
+            json!({"type": "workload_identity", "tenant_id": "t", "client_id": "c", "token_file": "lost"}),
+            "lost",
+        ),
+        (json!({"type": "workload_identity"}), "AZURE_FEDERATED_TOKEN_FILE is not set"),
+    ] {
+        p.config["source"]["auth"] = auth;
+        p.failing_sync().mentions(&[advice, "source.auth"]);
+    }
+    assert_eq!(managed.requests().len(), 0);
+}
+
+#[test]
+fn a_token_request_goes_through_the_proxy_and_is_retried() {
+    let mut statuses = vec![503];
+    let proxy = Mock::start(move |_| {
+        let body = json!({"access_token": token(), "expires_in": "3600"});
+        (statuses.pop().unwrap_or(200), Vec::new(), body.to_string())
+    });
+    let mut p = secure();
+    set_variables(&mut p, &[("HTTP_PROXY", &proxy.url)]);
+    p.config["source"]["authority_host"] = json!("http://login.invalid");
+    p.config["source"]["auth"] =
+        json!({"type": "client_secret", "tenant_id": "t", "client_id": "c", "secret": "s"});
+    assert_eq!(p.sync()["rows_loaded"], 1);
+    let hosts: Vec<_> = proxy.requests().iter().map(|asked| asked.headers["host"].clone()).collect();
+    assert_eq!(hosts, ["login.invalid"; 2]);
+}
+
+#[test]
+fn a_managed_identity_is_asked_for_by_its_id() {
+    let endpoint = Mock::start(|asked| match (asked.field("client_id"), asked.field("resource")) {
+        ("ours", "https://storage.azure.com") => {
+            let expiry = chrono::Utc::now().timestamp() + 3600;
+            (200, Vec::new(), json!({"access_token": token(), "expires_on": expiry.to_string()}).to_string())
+        }
+        _ => (400, Vec::new(), json!({"error_description": "Identity not found"}).to_string()),
+    });
+    let mut p = secure();
+    set_variables(&mut p, &[("IDENTITY_ENDPOINT", &endpoint.url), ("IDENTITY_HEADER", "h")]);
+    p.config["source"]["auth"] = json!({"type": "managed_identity", "client_id": "ours"});
+    assert_eq!((p.sync()["rows_loaded"].as_u64(), endpoint.requests().len()), (Some(1), 1));
+    p.config["source"]["auth"]["client_id"] = json!("other");
+    p.failing_sync().mentions(&["Identity not found", "source.auth"]);
+}
+
+#[test]
+fn a_stray_character_in_a_variable_is_explained() {
+    let (mut p, entra) = (secure(), token_server(3600, |_| true));
+    let token_file = p.home().join("token");
+    fs::write(&token_file, "federated").unwrap();
+    set_variables(
+        &mut p,
+        &[
+            ("IDENTITY_ENDPOINT", &entra.url),
+            ("IDENTITY_HEADER", "hunter2\n"),
+            ("AZURE_AUTHORITY_HOST", &entra.url),
+            ("AZURE_TENANT_ID", "t "),
+            ("AZURE_CLIENT_ID", "c"),
+            ("AZURE_FEDERATED_TOKEN_FILE", token_file.to_str().unwrap()),
+        ],
+    );
+    for (kind, setting) in [("managed_identity", "IDENTITY_HEADER"), ("workload_identity", "tenant_id")] {
+        p.config["source"]["auth"] = json!({"type": kind});
+        p.failing_sync().mentions(&[setting, "stray characters"]).omits(&["hunter2", "panicked"]);
+    }
+}
+
+#[test]
+fn a_missing_or_signed_out_az_is_explained() {
+    let mut p = secure();
+    let home = p.home().to_owned();
+    set_variables(&mut p, &[("PATH", home.to_str().unwrap())]);
+    p.config["source"]["auth"] = json!({"type": "azure_cli"});
+    p.failing_sync().mentions(&["install the Azure CLI"]);
+    fs::write(home.join("az"), "#!/bin/sh\necho 'No subscription found' >&2\nexit 1\n").unwrap();
+    fs::set_permissions(home.join("az"), fs::Permissions::from_mode(0o755)).unwrap();
+    p.failing_sync().mentions(&["No subscription found", "az login"]);
+}
+
+#[test]
+fn a_certificate_from_an_unknown_ca_needs_a_person() {
+    let (mut p, entra, other_ca) = (secure(), token_server(3600, |_| true), Authority::create());
+    set_variables(&mut p, &[("SSL_CERT_FILE", other_ca.certificate.to_str().unwrap())]);
+    p.config["source"]["auth"] =
+        json!({"type": "client_secret", "tenant_id": "t", "client_id": "c", "secret": "s"});
+    // First the account presents the certificate, and then the token service does.
+    let https_server = p.container.as_ref().unwrap().endpoint.clone();
+    for (authority_host, key) in
+        [(entra.url.clone(), "source.endpoint"), (https_server, "source.authority_host")]
+    {
+        p.config["source"]["authority_host"] = json!(authority_host);
+        p.failing_sync().mentions(&["needs_person", "SSL_CERT_FILE", key]);
+    }
 }
 
 #[test]

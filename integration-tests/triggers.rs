@@ -7,7 +7,7 @@ use crate::harness::{
     Aws, Azurite, Mock, Pipeline, Process, blob_event, get, request, run_in, seeded, unique_name, wait_for,
 };
 
-/// Once its first scan is over, and the next is an hour away.
+/// Runs the pipeline with this trigger, and returns after its first scan. The next scan is an hour away.
 fn running(p: &mut Pipeline, trigger: Value) -> (Process, String) {
     (p.config["triggers"], p.config["interval"], p.config["deleted_files"]) =
         (json!([trigger]), json!("1h"), json!("remove"));
@@ -190,6 +190,14 @@ fn the_webhook_takes_only_a_token_that_is_signed_and_meant_for_it() {
     };
     assert_eq!(["own", "own", "other"].map(|key| status(key, "aud", json!("us"))), [503, 200, 401]);
     assert_eq!(["tid", "aud", "appid", "exp"].map(|claim| status("own", claim, json!(1))), [401; 4]);
+    assert_eq!(["tid", "aud", "appid"].map(|claim| status("own", claim, json!("other"))), [401; 3]);
+    assert_eq!(["tid", "aud", "appid", "exp"].map(|claim| status("own", claim, Value::Null)), [401; 4]);
+    // Clocks may differ by five minutes.
+    let times = [("exp", -200), ("exp", -400), ("nbf", 200), ("nbf", 400)];
+    assert_eq!(
+        times.map(|(claim, seconds)| status("own", claim, json!(chrono::Utc::now().timestamp() + seconds))),
+        [200, 401, 200, 401]
+    );
 }
 
 #[test]

@@ -1,20 +1,22 @@
-//! Gathers changed files into events, each of which is one load. Pure.
+//! Groups changed files into events, each of which becomes one load.
 
 use std::collections::BTreeMap;
 
 use blobsluice_config::Route;
 use blobsluice_model::event::{EVENT_BYTES, EVENT_FILES, FileChange, SMALL_FILE_BYTES};
 
-/// Files of one table share an event while they are small. A large file or an archive has one of its own.
+/// Small files of one table share an event, up to its limits. A large file has an event of its own. So does an
+/// archive, whose tables are not known until it is opened.
 pub fn gather(changes: impl IntoIterator<Item = (FileChange, Route)>) -> Vec<Vec<FileChange>> {
     let mut events = Vec::new();
-    let mut open: BTreeMap<_, (u64, Vec<FileChange>)> = BTreeMap::new();
+    // For each table, the event that is being filled and the bytes of its files.
+    let mut filling: BTreeMap<_, (u64, Vec<FileChange>)> = BTreeMap::new();
     for (change, route) in changes {
         let Some(target) = route.target.filter(|_| change.size <= SMALL_FILE_BYTES) else {
             events.push(vec![change]);
             continue;
         };
-        let (bytes, files) = open.entry(target.table).or_default();
+        let (bytes, files) = filling.entry(target.table).or_default();
         if files.len() == EVENT_FILES || *bytes + change.size > EVENT_BYTES {
             events.push(std::mem::take(files));
             *bytes = 0;
@@ -22,7 +24,7 @@ pub fn gather(changes: impl IntoIterator<Item = (FileChange, Route)>) -> Vec<Vec
         *bytes += change.size;
         files.push(change);
     }
-    events.extend(open.into_values().map(|(_, files)| files));
+    events.extend(filling.into_values().map(|(_, files)| files));
     events
 }
 

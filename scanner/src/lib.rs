@@ -2,7 +2,9 @@
 //! the ledger, and queues the files that differ. An unchanged file costs no write and no event, and no watermark
 //! of time or name is used. A notification only gets a file there sooner.
 
+mod deprecated;
 mod events;
+mod faults;
 mod scan;
 pub mod trigger;
 mod watch;

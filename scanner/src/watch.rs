@@ -1,4 +1,4 @@
-//! Keeps scanning the shards of one pipeline that this node holds.
+//! Decides when to scan. A watcher finds one pipeline's shards, and keeps scanning those assigned to this node.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -8,30 +8,34 @@ use std::time::Duration;
 use blobsluice_model::event::Queue;
 use blobsluice_model::file::Shard;
 use blobsluice_model::report::counted;
-use blobsluice_model::{Class, Fault, Result};
+use blobsluice_model::{Fault, Result};
 use tokio::sync::{Notify, Semaphore, watch};
-use tokio::time::Instant;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::Scanner;
+use crate::faults::{Job, JobFaults};
+use crate::scan::Scanner;
 
-/// More would only wait for room in the queue.
+/// More listings than this would only wait for room in the queue.
 const LISTINGS_AT_ONCE: usize = 4;
-/// Shards that are scanned together share one preparation of the Destination.
+/// Scans that start within this time of one another prepare the Destination only once.
 const PREPARED_FOR: Duration = Duration::from_secs(1);
-const AFTER_PASSING_FAULT: Duration = Duration::from_secs(1);
-const AFTER_OTHER_FAULT: Duration = Duration::from_secs(30);
+/// Each pause between scans is shortened by a random part of up to this fraction, which spreads the shards' scans.
+const SCAN_JITTER: f64 = 0.1;
 
 pub struct Watcher {
     pub scanner: Scanner,
+    /// The queue for the files that notifications name.
     pub(crate) notified: Arc<dyn Queue>,
+    pub(crate) job_faults: JobFaults,
     /// Ends every task of this watcher.
-    pub(crate) stop: CancellationToken,
-    /// Woken when the shards found have changed.
-    news: Arc<Notify>,
-    requests: watch::Sender<()>,
-    listings: Semaphore,
+    stop: CancellationToken,
+    shards_changed: Arc<Notify>,
+    scan_requests: watch::Sender<()>,
+    listing_slots: Semaphore,
+    /// When the Destination was last prepared.
     prepared_at: tokio::sync::Mutex<Option<Instant>>,
     scanned_at: AtomicI64,
     state: Mutex<State>,
@@ -39,198 +43,251 @@ pub struct Watcher {
 
 #[derive(Default)]
 struct State {
-    /// By source.
-    found: BTreeMap<String, Vec<Shard>>,
-    held: BTreeMap<Shard, AbortOnDropHandle<Option<()>>>,
-    turns: BTreeMap<Shard, Arc<Turn>>,
-    /// By what they stop: a source, a shard or a trigger.
-    faults: BTreeMap<String, Fault>,
-    /// Those of each shard's last scan, which are not logged again.
+    /// The shards of each source, by the source's name.
+    discovered: BTreeMap<String, Vec<Shard>>,
+    /// The task that scans each shard that is assigned to this node.
+    assigned: BTreeMap<Shard, AbortOnDropHandle<Option<()>>>,
+    schedules: BTreeMap<Shard, Arc<Schedule>>,
+    /// The warnings of each shard's last scan. The next scan logs only those that are new.
     warnings: BTreeMap<Shard, BTreeSet<String>>,
 }
 
-/// Scans of one shard never overlap.
+/// What the regular scans and the rescans of one shard share.
 #[derive(Default)]
-struct Turn {
+struct Schedule {
+    /// Locked during a scan, so that two scans of the shard never overlap.
     scanning: tokio::sync::Mutex<()>,
-    /// The rescans that wait, by their delays, each with whether a notification has asked for it.
-    rescans: Mutex<BTreeMap<Duration, bool>>,
+    /// An entry for each task that is rescanning the shard, by the delay that the task waits before a scan.
+    rescans: Mutex<BTreeMap<Duration, Rescan>>,
 }
 
-impl Turn {
-    fn rescans(&self) -> MutexGuard<'_, BTreeMap<Duration, bool>> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rescan {
+    /// A notification has asked for a scan that has yet to start.
+    Requested,
+    /// No notification has come since the task's last scan started.
+    Started,
+}
+
+impl Schedule {
+    fn rescans(&self) -> MutexGuard<'_, BTreeMap<Duration, Rescan>> {
         self.rescans.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// What one scan came to.
-struct Found {
-    /// Some file was queued, or has yet to settle.
-    is_busy: bool,
-    discovered: u64,
+struct ScanOutcome {
+    /// Whether some file was queued, or has yet to settle.
+    found_changes: bool,
+    /// The new or changed files that no load had yet taken up.
+    files_discovered: u64,
 }
 
 impl Watcher {
+    /// Starts finding the pipeline's shards, and wakes `shards_changed` whenever they differ from before. No shard is
+    /// scanned until it is assigned.
     pub fn start(
         scanner: Scanner,
         notified: Arc<dyn Queue>,
-        news: Arc<Notify>,
+        shards_changed: Arc<Notify>,
         stop: CancellationToken,
     ) -> Arc<Self> {
-        let (requests, prepared_at, scanned_at, state) = Default::default();
-        let listings = Semaphore::new(LISTINGS_AT_ONCE);
         let watcher = Arc::new(Self {
+            job_faults: JobFaults::new(scanner.pipeline.clone()),
             scanner,
             notified,
             stop,
-            news,
-            requests,
-            listings,
-            prepared_at,
-            scanned_at,
-            state,
+            shards_changed,
+            scan_requests: watch::Sender::default(),
+            listing_slots: Semaphore::new(LISTINGS_AT_ONCE),
+            prepared_at: tokio::sync::Mutex::default(),
+            scanned_at: AtomicI64::default(),
+            state: Mutex::default(),
         });
         for source in watcher.scanner.pipeline.sources.keys() {
-            watcher.spawn(watcher.clone().discover(source.clone()));
+            watcher.spawn("finding a source's containers", watcher.clone().keep_discovering(source.clone()));
         }
         watcher
     }
 
+    /// Runs `task` in the background until it ends or the watcher is stopped.
     pub(crate) fn spawn(
         &self,
+        name: &'static str,
         task: impl Future<Output = ()> + Send + 'static,
-    ) -> tokio::task::JoinHandle<Option<()>> {
-        tokio::spawn(self.stop.clone().run_until_cancelled_owned(task))
+    ) -> JoinHandle<Option<()>> {
+        let stop = self.stop.clone();
+        blobsluice_tasks::spawn(name, async move {
+            stop.run_until_cancelled(task).await;
+        })
     }
 
-    /// The shards that the sources have, whoever holds them.
-    pub fn found(&self) -> Vec<Shard> {
-        self.state().found.values().flatten().cloned().collect()
+    /// All the shards of the pipeline's sources, whichever node they are assigned to.
+    pub fn discovered_shards(&self) -> Vec<Shard> {
+        self.state().discovered.values().flatten().cloned().collect()
     }
 
+    /// The faults that now stop a source, a shard or a trigger.
     pub fn faults(&self) -> Vec<Fault> {
-        self.state().faults.values().cloned().collect()
+        self.job_faults.all()
     }
 
-    /// When a scan last ended well, in microseconds since 1970.
+    /// When a scan last succeeded, in microseconds since 1970, or 0 if none has.
     pub fn scanned_at(&self) -> i64 {
         self.scanned_at.load(Ordering::Relaxed)
     }
 
-    pub fn hold(self: &Arc<Self>, shards: BTreeSet<Shard>) {
-        let State { held, faults, .. } = &mut *self.state();
-        for (lost, _) in held.extract_if(.., |shard, _| !shards.contains(shard)) {
-            faults.remove(&format!("{lost:?}"));
+    /// Starts scanning those of `shards` that are new to this node, and stops scanning all others.
+    pub fn assign_shards(self: &Arc<Self>, shards: BTreeSet<Shard>) {
+        let assigned = &mut self.state().assigned;
+        for (lost, _task) in assigned.extract_if(.., |shard, _| !shards.contains(shard)) {
+            self.job_faults.clear(&Job::Scan(lost));
         }
         for shard in shards {
-            held.entry(shard.clone())
-                .or_insert_with(|| AbortOnDropHandle::new(self.spawn(self.clone().keep_scanning(shard))));
+            assigned.entry(shard.clone()).or_insert_with(|| {
+                AbortOnDropHandle::new(self.spawn("scanning a container", self.clone().keep_scanning(shard)))
+            });
         }
     }
 
-    /// Scans every shard that this node holds now, failed files included.
+    /// Scans every assigned shard now, and has its failed files tried again.
     pub fn request_scans(&self) {
-        self.requests.send_replace(());
+        self.scan_requests.send_replace(());
     }
 
-    /// Scans one shard after `delay`, whoever holds it. Requests with one delay share a scan that has yet to start.
+    /// Scans one shard after `delay`, even if it is assigned to another node. Requests with the same delay share a
+    /// scan that has yet to start.
     pub(crate) fn rescan(self: &Arc<Self>, shard: Shard, delay: Duration) {
-        let turn = self.turn(&shard);
-        if turn.rescans().insert(delay, true).is_none() {
-            self.spawn(self.clone().keep_rescanning(shard, turn, delay));
+        let schedule = self.schedule(&shard);
+        let has_task = schedule.rescans().insert(delay, Rescan::Requested).is_some();
+        if !has_task {
+            self.spawn("scanning after a notification", self.clone().keep_rescanning(shard, schedule, delay));
         }
     }
 
-    async fn keep_rescanning(self: Arc<Self>, shard: Shard, turn: Arc<Turn>, delay: Duration) {
+    /// Ends once a scan has succeeded, and no notification is left to serve.
+    async fn keep_rescanning(self: Arc<Self>, shard: Shard, schedule: Arc<Schedule>, delay: Duration) {
+        let job = Job::Rescan(shard.clone());
         let mut pause = delay;
         loop {
             tokio::time::sleep(pause).await;
-            let _scanning = turn.scanning.lock().await;
-            let was_asked_for = turn.rescans().insert(delay, false) == Some(true);
-            let found = self.scan(&shard, false).await;
-            let fault = found.as_ref().err().filter(|_| self.found().contains(&shard));
-            let retry = self.note(format!("rescan {shard:?}"), fault);
-            pause = if fault.is_some() { retry } else { delay };
-            // A file that came during the wait has not settled yet.
-            let may_settle = was_asked_for && !delay.is_zero() && found.as_ref().is_ok_and(|it| it.is_busy);
-            let mut rescans = turn.rescans();
-            if fault.is_none() && !may_settle && rescans.get(&delay) != Some(&true) {
+            let _scanning = schedule.scanning.lock().await;
+            let was_requested = schedule.rescans().insert(delay, Rescan::Started) == Some(Rescan::Requested);
+            let found_changes = match self.scan(&shard, false).await {
+                Ok(outcome) => outcome.found_changes,
+                Err(fault) if self.discovered_shards().contains(&shard) => {
+                    pause = self.job_faults.record(job.clone(), &fault);
+                    continue;
+                }
+                // The source has no such container, so trying again would not help.
+                Err(_) => false,
+            };
+            self.job_faults.clear(&job);
+            pause = delay;
+            // A file that arrived during the delay has not settled yet, and needs one more scan.
+            let may_have_unsettled_files = was_requested && !delay.is_zero() && found_changes;
+            let mut rescans = schedule.rescans();
+            if !may_have_unsettled_files && rescans.get(&delay) != Some(&Rescan::Requested) {
                 rescans.remove(&delay);
                 return;
             }
         }
     }
 
-    async fn discover(self: Arc<Self>, source: String) {
-        let mut requests = self.requests.subscribe();
+    async fn keep_discovering(self: Arc<Self>, source: String) {
+        let job = Job::Discover(source.clone());
+        let mut requests = self.scan_requests.subscribe();
         loop {
-            let found = self.scanner.storage.shards(&source).await;
-            let pause = self.note(format!("source {source}"), found.as_ref().err());
-            if let Ok(found) = found
-                && self.state().found.insert(source.clone(), found.clone()) != Some(found)
-            {
-                self.news.notify_one();
-            }
-            drop(tokio::time::timeout(pause, requests.changed()).await);
+            let pause = match self.scanner.storage.shards(&source).await {
+                Ok(shards) => {
+                    self.job_faults.clear(&job);
+                    let previous = self.state().discovered.insert(source.clone(), shards.clone());
+                    if previous != Some(shards) {
+                        self.shards_changed.notify_one();
+                    }
+                    self.scanner.pipeline.interval
+                }
+                Err(fault) => self.job_faults.record(job.clone(), &fault),
+            };
+            // A request for scans ends the pause early.
+            let _ = timeout(pause, requests.changed()).await;
         }
     }
 
     async fn keep_scanning(self: Arc<Self>, shard: Shard) {
-        let (pipeline, turn, mut requests) =
-            (&self.scanner.pipeline, self.turn(&shard), self.requests.subscribe());
-        let mut is_thorough = true;
+        let pipeline = &self.scanner.pipeline;
+        let job = Job::Scan(shard.clone());
+        let schedule = self.schedule(&shard);
+        let mut requests = self.scan_requests.subscribe();
+        // The first scan and each requested one also try failed files again.
+        let mut retry_failed = true;
         loop {
-            let scanning = turn.scanning.lock().await;
-            let found = self.scan(&shard, is_thorough).await;
+            let scanning = schedule.scanning.lock().await;
+            let result = self.scan(&shard, retry_failed).await;
             drop(scanning);
-            let mut pause = self.note(format!("{shard:?}"), found.as_ref().err());
-            if let Ok(Found { is_busy: true, discovered }) = found {
-                // A rescan that waits was announced, and may be for these very files.
-                if !is_thorough && !pipeline.triggers.is_empty() && turn.rescans().is_empty() {
-                    metrics::counter!("blobsluice_unannounced_files_total", "pipeline" => pipeline.name.clone()).increment(discovered);
+            let pause = match result {
+                Ok(outcome) => {
+                    self.job_faults.clear(&job);
+                    if outcome.found_changes && !retry_failed {
+                        self.count_unannounced(&schedule, outcome.files_discovered);
+                    }
+                    retry_failed = false;
+                    if outcome.found_changes && !pipeline.settle().is_zero() {
+                        pipeline.interval.min(pipeline.settle())
+                    } else {
+                        pipeline.interval
+                    }
                 }
-                pause = if pipeline.settle().is_zero() { pause } else { pause.min(pipeline.settle()) };
-            }
-            // The jitter spreads the shards over the interval.
-            let is_requested =
-                tokio::time::timeout(pause.mul_f64(1.0 - fastrand::f64() / 10.0), requests.changed())
-                    .await
-                    .is_ok();
-            is_thorough = is_requested || (is_thorough && found.is_err());
+                Err(fault) => self.job_faults.record(job.clone(), &fault),
+            };
+            let pause = pause.mul_f64(1.0 - SCAN_JITTER * fastrand::f64());
+            let is_requested = timeout(pause, requests.changed()).await.is_ok();
+            retry_failed |= is_requested;
         }
     }
 
-    /// It waits until its events are handled, so that the next scan queues no file that is still waiting.
-    async fn scan(&self, shard: &Shard, retry_failed: bool) -> Result<Found> {
-        let listing = self.listings.acquire().await;
-        self.prepare().await?;
+    /// Counts files that a regular scan found although the pipeline's triggers should have announced them.
+    fn count_unannounced(&self, schedule: &Schedule, files: u64) {
+        let pipeline = &self.scanner.pipeline;
+        // A waiting rescan means that a notification has come, perhaps for these very files.
+        if !pipeline.triggers.is_empty() && schedule.rescans().is_empty() {
+            metrics::counter!("blobsluice_unannounced_files_total", "pipeline" => pipeline.name.clone())
+                .increment(files);
+        }
+    }
+
+    /// Scans the shard and waits until its events are handled, so that the next scan cannot queue the same files.
+    async fn scan(&self, shard: &Shard, retry_failed: bool) -> Result<ScanOutcome> {
+        let slot = self.listing_slots.acquire().await;
+        self.prepare_destination().await?;
         let scanned = self.scanner.scan(shard, retry_failed).await;
-        drop(listing);
+        drop(slot);
         let logged =
             self.state().warnings.insert(shard.clone(), scanned.warnings.clone()).unwrap_or_default();
         for warning in scanned.warnings.difference(&logged) {
             tracing::warn!(pipeline = self.scanner.pipeline.name, "{warning}");
         }
         if let Some(ticket) = scanned.ticket {
-            let place = Some(shard.path(""))
-                .filter(|path| !path.is_empty())
-                .map(|path| format!(" in {path}"))
-                .unwrap_or_default();
-            let text = format!("a scan found {} to look at{place}", counted(scanned.files_queued, "file"));
+            let mut text = format!("a scan found {} to look at", counted(scanned.files_queued, "file"));
+            let shard_path = shard.path("");
+            if !shard_path.is_empty() {
+                text += &format!(" in {shard_path}");
+            }
             tracing::info!(pipeline = self.scanner.pipeline.name, "{text}");
-            let noted = self.scanner.loader.note(&text).await;
+            let added_to_history = self.scanner.loader.note(&text).await;
             self.scanner.queue.drained(ticket).await;
-            noted?;
+            added_to_history?;
         }
-        scanned.summary.errors.into_iter().next().map_or(Ok(()), Err)?;
+        if let Some(fault) = scanned.summary.errors.into_iter().next() {
+            return Err(fault);
+        }
         self.scanned_at.store(chrono::Utc::now().timestamp_micros(), Ordering::Relaxed);
-        Ok(Found {
-            is_busy: scanned.files_queued + scanned.summary.files_deferred > 0,
-            discovered: scanned.files_discovered,
+        Ok(ScanOutcome {
+            found_changes: scanned.files_queued + scanned.summary.files_deferred > 0,
+            files_discovered: scanned.files_discovered,
         })
     }
 
-    async fn prepare(&self) -> Result<()> {
+    async fn prepare_destination(&self) -> Result<()> {
         let mut prepared_at = self.prepared_at.lock().await;
         if prepared_at.is_none_or(|time| time.elapsed() > PREPARED_FOR) {
             self.scanner.loader.prepare().await?;
@@ -239,27 +296,8 @@ impl Watcher {
         Ok(())
     }
 
-    /// Keeps the fault to show, logs it if it is new, and gives the time until the next attempt.
-    pub(crate) fn note(&self, subject: String, fault: Option<&Fault>) -> Duration {
-        let (pipeline, faults) = (&self.scanner.pipeline, &mut self.state().faults);
-        let Some(fault) = fault else {
-            faults.remove(&subject);
-            return pipeline.interval;
-        };
-        let is_repeated = faults.values().any(|known| known == fault);
-        faults.insert(subject, fault.clone());
-        if !is_repeated {
-            tracing::error!(pipeline = pipeline.name, remedy = fault.remedy, "{}", fault.cause);
-        }
-        pipeline.interval.min(if fault.class == Class::NeedsPerson {
-            AFTER_OTHER_FAULT
-        } else {
-            AFTER_PASSING_FAULT
-        })
-    }
-
-    fn turn(&self, shard: &Shard) -> Arc<Turn> {
-        self.state().turns.entry(shard.clone()).or_default().clone()
+    fn schedule(&self, shard: &Shard) -> Arc<Schedule> {
+        self.state().schedules.entry(shard.clone()).or_default().clone()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

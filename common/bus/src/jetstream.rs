@@ -1,13 +1,14 @@
-//! A work-queue stream for each pipeline, with a durable consumer for each lane. Both are made when they are missed.
+//! The queue of a cluster. Each pipeline has a work-queue stream, with a durable consumer for each lane. Both are
+//! created whenever they are found to be missing.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::fmt::Display;
 use std::time::Duration;
 
+use async_nats::connection;
 use async_nats::jetstream::consumer::{AckPolicy, Info, PullConsumer, pull};
+use async_nats::jetstream::context::{CreateStreamError, CreateStreamErrorKind};
 use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy};
-use async_nats::jetstream::{self, AckKind, Context, Message};
-use async_nats::{ConnectOptions, connection};
+use async_nats::jetstream::{AckKind, Context, ErrorCode, Message};
 use async_trait::async_trait;
 use blobsluice_model::event::{Backlog, Delivery, FileEvent, Lane, Queue, Receipt, Ticket};
 use blobsluice_model::wire::Wire;
@@ -16,133 +17,97 @@ use futures::StreamExt;
 use prost::Message as _;
 use tokio::sync::Mutex;
 
-/// A decoder that is silent for this long loses its event to another.
+use crate::capacity::capacity;
+
+/// If a decoder reports no progress on an event for this long, the event goes to another decoder.
 const ACK_WAIT: Duration = Duration::from_secs(10);
+/// How long `finish` waits for the server to confirm an acknowledgement.
+const ACK_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long one pull waits for an event.
-const PULL: Duration = Duration::from_secs(2);
-const POLL: Duration = Duration::from_millis(200);
+const PULL_WAIT: Duration = Duration::from_secs(2);
+/// The pause between looks at a queue that is full, not yet drained, or out of reach.
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// After a restart, a server may report a consumer's creation time as different by up to this much.
+const CREATION_TIME_TOLERANCE_NANOS: i128 = 1_000_000_000;
 
-#[derive(Clone, Debug, Default)]
-pub struct NatsOptions {
-    pub credentials: Option<PathBuf>,
-    pub authority: Option<PathBuf>,
-    pub replicas: usize,
-}
-
-#[derive(Clone)]
-pub struct Nats {
+pub struct JetStreamQueue {
     context: Context,
     replicas: usize,
-}
-
-fn trouble(error: impl std::fmt::Display) -> Fault {
-    let cause = format!("NATS does not answer as it should: {error}");
-    let remedy = if cause.contains("replicas") || cause.contains("no suitable peers") {
-        "lower `--nats-replicas` to the number of NATS servers"
-    } else {
-        "check `--nats`, and that the server runs with JetStream (`-js`)"
-    };
-    Fault::passing(cause).with_remedy(remedy)
-}
-
-fn stream_of(pipeline: &str) -> String {
-    format!("BLOBSLUICE_{pipeline}")
-}
-
-impl Nats {
-    /// `urls` are parted by commas, and may hold a user and password or a token. It connects in the background.
-    pub async fn connect(urls: &str, options: NatsOptions) -> Result<Self> {
-        let wrong = |error: &dyn std::fmt::Display| {
-            let remedy = "write `--nats` as nats://[USER:PASSWORD@]HOST:PORT";
-            Fault::needs_person(format!("cannot use NATS: {error}"), remedy)
-        };
-        let mut settings = ConnectOptions::new()
-            .name("blobsluice")
-            .retry_on_initial_connect()
-            .ping_interval(Duration::from_secs(5));
-        let mut servers = Vec::new();
-        for text in urls.split(',') {
-            let mut url: url::Url = text.trim().parse().map_err(|error| wrong(&error))?;
-            let decoded = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-            settings = match (url.username(), url.password()) {
-                ("", _) => settings,
-                (user, Some(password)) => settings.user_and_password(decoded(user), decoded(password)),
-                (token, None) => settings.token(decoded(token)),
-            };
-            // Both fail only for a URL with no host, which is refused next.
-            let _ = (url.set_password(None), url.set_username(""));
-            servers.push(String::from(url));
-        }
-        if let Some(path) = options.credentials {
-            settings = settings.credentials_file(path).await.map_err(|error| {
-                wrong(&error).with_remedy("set `--nats-creds` to the path of a .creds file")
-            })?;
-        }
-        if let Some(path) = options.authority {
-            // The client reads it only in the background, where a wrong path looks like a server that is down.
-            std::fs::File::open(&path).map_err(|error| {
-                wrong(&format!("cannot read {}: {error}", path.display()))
-                    .with_remedy("set `--nats-ca` to the path of a PEM file")
-            })?;
-            settings = settings.add_root_certificates(path).require_tls(true);
-        }
-        let client = settings.connect(servers).await.map_err(|error| wrong(&error))?;
-        Ok(Self { context: jetstream::new(client), replicas: options.replicas })
-    }
-
-    pub fn is_connected(&self) -> bool {
-        self.context.client().connection_state() == connection::State::Connected
-    }
-
-    pub fn queue(&self, pipeline: &str, lane: Lane) -> Arc<dyn Queue> {
-        Arc::new(JetQueue {
-            nats: self.clone(),
-            pipeline: pipeline.to_owned(),
-            lane,
-            consumer: Mutex::default(),
-        })
-    }
-
-    /// Drops a deleted pipeline's events.
-    pub async fn forget(&self, pipeline: &str) -> Result<()> {
-        self.context.delete_stream(stream_of(pipeline)).await.map(drop).map_err(trouble)
-    }
-}
-
-struct JetQueue {
-    nats: Nats,
     pipeline: String,
     lane: Lane,
+    /// `None` until the consumer is known to exist.
     consumer: Mutex<Option<PullConsumer>>,
 }
 
-impl JetQueue {
+pub fn is_connected(context: &Context) -> bool {
+    context.client().connection_state() == connection::State::Connected
+}
+
+pub async fn delete_stream(context: &Context, pipeline: &str) -> Result<()> {
+    context.delete_stream(stream_name(pipeline)).await.map(drop).map_err(request_fault)
+}
+
+fn stream_name(pipeline: &str) -> String {
+    format!("BLOBSLUICE_{pipeline}")
+}
+
+fn request_fault(error: impl Display) -> Fault {
+    Fault::passing(format!("a request to NATS failed: {error}"))
+        .with_remedy("check `--nats`, and that the server runs with JetStream (`-js`)")
+}
+
+/// The fault for a stream that could not be created or updated.
+fn stream_fault(error: CreateStreamError) -> Fault {
+    const TOO_MANY_REPLICAS: [ErrorCode; 3] = [
+        ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED,
+        ErrorCode::STREAM_REPLICAS_NOT_UPDATABLE,
+        ErrorCode::CLUSTER_NO_PEERS,
+    ];
+    match error.kind() {
+        CreateStreamErrorKind::JetStream(refusal) if TOO_MANY_REPLICAS.contains(&refusal.error_code()) => {
+            request_fault(error).with_remedy("lower `--nats-replicas` to the number of NATS servers")
+        }
+        _ => request_fault(error),
+    }
+}
+
+impl JetStreamQueue {
+    pub fn new(context: Context, replicas: usize, pipeline: &str, lane: Lane) -> Self {
+        Self { context, replicas, pipeline: pipeline.to_owned(), lane, consumer: Mutex::default() }
+    }
+
     fn subject(&self) -> String {
         format!("blobsluice.{}.{}", self.pipeline, self.lane)
     }
 
     async fn consumer(&self) -> Result<PullConsumer> {
-        if !self.nats.is_connected() {
-            return Err(trouble("there is no connection").with_remedy(
-                "check that the server is up, the address and password in `--nats`, and any `--nats-creds` or `--nats-ca`",
+        if !is_connected(&self.context) {
+            return Err(Fault::passing("there is no connection to NATS").with_remedy(
+                "check that the server is up, the address and password in `--nats`, and any `--nats-creds` or \
+                 `--nats-ca`",
             ));
         }
-        let mut known = self.consumer.lock().await;
-        if let Some(consumer) = &*known {
-            return Ok(consumer.clone());
+        let mut cached = self.consumer.lock().await;
+        match &*cached {
+            Some(consumer) => Ok(consumer.clone()),
+            None => Ok(cached.insert(self.get_or_create_consumer().await?).clone()),
         }
-        // No limit of bytes and no message ids: near a limit, older servers acknowledge events that they then lose.
+    }
+
+    async fn get_or_create_consumer(&self) -> Result<PullConsumer> {
+        // The stream has no limit in bytes, and messages have no ids, because near a limit older servers acknowledge
+        // messages that they then lose.
         let config = stream::Config {
-            name: stream_of(&self.pipeline),
+            name: stream_name(&self.pipeline),
             subjects: vec![format!("blobsluice.{}.*", self.pipeline)],
             retention: RetentionPolicy::WorkQueue,
             discard: DiscardPolicy::New,
-            num_replicas: self.nats.replicas,
+            num_replicas: self.replicas,
             ..Default::default()
         };
-        let stream = self.nats.context.get_or_create_stream(config.clone()).await.map_err(trouble)?;
+        let stream = self.context.get_or_create_stream(config.clone()).await.map_err(stream_fault)?;
         if stream.cached_info().config.num_replicas < config.num_replicas {
-            self.nats.context.update_stream(config).await.map_err(trouble)?;
+            self.context.update_stream(config).await.map_err(stream_fault)?;
         }
         let name = self.lane.to_string();
         let config = pull::Config {
@@ -154,83 +119,86 @@ impl JetQueue {
             max_waiting: 4096,
             ..Default::default()
         };
-        Ok(known.insert(stream.get_or_create_consumer(&name, config).await.map_err(trouble)?).clone())
+        stream.get_or_create_consumer(&name, config).await.map_err(request_fault)
     }
 
-    /// If the consumer has vanished, it is made again.
-    async fn info(&self) -> Result<Info> {
+    /// The consumer's present state. If the consumer has vanished, it is created again.
+    async fn consumer_info(&self) -> Result<Info> {
         if let Ok(info) = self.consumer().await?.get_info().await {
             return Ok(info);
         }
-        self.consumer.lock().await.take();
+        *self.consumer.lock().await = None;
         Ok(self.consumer().await?.cached_info().clone())
     }
 
     async fn pull(&self) -> Result<Option<Message>> {
         let consumer = self.consumer().await?;
-        let pulling = async {
-            consumer.batch().max_messages(1).expires(PULL).messages().await.ok()?.next().await?.ok()
+        let next_message = async {
+            let mut batch = consumer.batch().max_messages(1).expires(PULL_WAIT).messages().await.ok()?;
+            batch.next().await?.ok()
         };
-        match tokio::time::timeout(2 * PULL, pulling).await {
-            Ok(Some(message)) => Ok(Some(message)),
-            _ => {
-                tokio::time::sleep(Duration::from_millis(1)).await;
-                self.info().await.map(|_| None)
-            }
+        if let Ok(Some(message)) = tokio::time::timeout(2 * PULL_WAIT, next_message).await {
+            return Ok(Some(message));
         }
+        // The pause keeps a pull that fails at once from becoming a busy loop.
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        // A pull also comes back empty when the consumer has vanished.
+        self.consumer_info().await?;
+        Ok(None)
     }
 }
 
-fn unfinished(info: &Info) -> u64 {
+/// The events that are waiting, or taken and not yet acknowledged.
+fn unfinished_events(info: &Info) -> u64 {
     info.num_pending + info.num_ack_pending as u64
 }
 
+fn decode_event(message: &Message) -> Option<FileEvent> {
+    Wire::unpack(blobsluice_proto::FileChanges::decode(message.payload.clone()).ok()?).ok()
+}
+
 #[async_trait]
-impl Queue for JetQueue {
+impl Queue for JetStreamQueue {
     async fn publish(&self, event: FileEvent) -> Result<Ticket> {
-        let mut info = self.info().await?;
-        while info.num_pending >= crate::depth(self.lane) {
-            tokio::time::sleep(POLL).await;
-            info = self.info().await?;
+        let mut info = self.consumer_info().await?;
+        while info.num_pending >= capacity(self.lane) {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            info = self.consumer_info().await?;
         }
         let message: blobsluice_proto::FileChanges = event.pack();
-        let published = self
-            .nats
-            .context
-            .publish(self.subject(), message.encode_to_vec().into())
-            .await
-            .map_err(trouble)?;
-        Ok(Ticket {
-            epoch: info.created.unix_timestamp_nanos(),
-            sequence: published.await.map_err(trouble)?.sequence,
-        })
+        let sent = self.context.publish(self.subject(), message.encode_to_vec().into()).await;
+        let stored = sent.map_err(request_fault)?.await.map_err(request_fault)?;
+        Ok(Ticket { epoch: info.created.unix_timestamp_nanos(), sequence: stored.sequence })
     }
 
     async fn drained(&self, ticket: Ticket) {
-        let is_past = |info: Info| {
-            // A server that restarts can give the same consumer a slightly different time.
-            let is_another = (info.created.unix_timestamp_nanos() - ticket.epoch).abs() > 1_000_000_000;
-            is_another || unfinished(&info) == 0 || info.ack_floor.stream_sequence >= ticket.sequence
+        let is_drained = |info: Info| {
+            // If the consumer has been created anew, the ticket's event was lost with the old one.
+            let was_recreated =
+                (info.created.unix_timestamp_nanos() - ticket.epoch).abs() > CREATION_TIME_TOLERANCE_NANOS;
+            was_recreated
+                || unfinished_events(&info) == 0
+                || info.ack_floor.stream_sequence >= ticket.sequence
         };
-        while !self.info().await.is_ok_and(is_past) {
-            tokio::time::sleep(POLL).await;
+        while !self.consumer_info().await.is_ok_and(is_drained) {
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
     async fn take(&self) -> Option<Delivery> {
-        let Ok(message) = self.pull().await else {
-            tokio::time::sleep(POLL).await;
-            return None;
+        let message = match self.pull().await {
+            Ok(message) => message?,
+            Err(_) => {
+                tokio::time::sleep(POLL_INTERVAL).await;
+                return None;
+            }
         };
-        let message = message?;
-        let event = blobsluice_proto::FileChanges::decode(message.payload.clone())
-            .ok()
-            .and_then(|it| Wire::unpack(it).ok());
+        let event = decode_event(&message);
         let earlier_attempts =
             message.info().map_or(0, |info| info.delivered.cast_unsigned().saturating_sub(1));
-        let receipt = Box::new(Taken(message));
+        let receipt = Box::new(JetStreamReceipt(message));
         let Some(event) = event else {
-            tracing::warn!(pipeline = self.pipeline, "dropped a message that is no event");
+            tracing::warn!(pipeline = self.pipeline, "dropped a NATS message that is not a file event");
             receipt.finish().await;
             return None;
         };
@@ -238,31 +206,41 @@ impl Queue for JetQueue {
     }
 
     async fn backlog(&self) -> Result<Backlog> {
-        let events = unfinished(&self.info().await?);
+        let events = unfinished_events(&self.consumer_info().await?);
         if events == 0 {
             return Ok(Backlog::default());
         }
-        // That of the stream, which holds both lanes.
-        let stream = self.nats.context.get_stream(stream_of(&self.pipeline)).await.map_err(trouble)?;
+        // The age is that of the oldest event in the stream, which may be in the other lane.
+        let stream = self.context.get_stream(stream_name(&self.pipeline)).await.map_err(request_fault)?;
         let state = &stream.cached_info().state;
         let age = chrono::Utc::now().timestamp() - state.first_timestamp.unix_timestamp();
-        Ok(Backlog {
-            events,
-            age: Duration::from_secs(if state.messages == 0 { 0 } else { age.max(0).cast_unsigned() }),
-        })
+        let seconds = if state.messages == 0 { 0 } else { age.max(0).cast_unsigned() };
+        Ok(Backlog { events, age: Duration::from_secs(seconds) })
     }
 }
 
-/// An acknowledgement that is lost only has the event delivered again.
-struct Taken(Message);
+/// Errors in acknowledging are ignored: at worst, the event is delivered again.
+struct JetStreamReceipt(Message);
 
 #[async_trait]
-impl Receipt for Taken {
+impl Receipt for JetStreamReceipt {
     async fn keep(&self) {
-        drop(self.0.ack_with(AckKind::Progress).await);
+        let _ = self.0.ack_with(AckKind::Progress).await;
     }
 
     async fn finish(self: Box<Self>) {
-        drop(tokio::time::timeout(PULL, self.0.double_ack()).await);
+        let _ = tokio::time::timeout(ACK_TIMEOUT, self.0.double_ack()).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_that_only_mentions_replicas_is_not_blamed_on_their_number() {
+        let error =
+            CreateStreamError::with_source(CreateStreamErrorKind::Response, "no stream BLOBSLUICE_replicas");
+        assert_eq!(stream_fault(error).remedy, request_fault("any").remedy);
     }
 }

@@ -1,19 +1,10 @@
-//! The queues that carry file-change events from scanners to decoders: JetStream's, and a single process's.
+//! The queues that carry file events from scanners to decoders: NATS JetStream for a cluster, and memory for a
+//! single process.
 
+mod capacity;
 mod jetstream;
 mod memory;
+mod nats;
 
-use blobsluice_model::event::Lane;
-
-pub use self::jetstream::{Nats, NatsOptions};
 pub use self::memory::MemoryQueue;
-
-/// The most events that wait in one lane of a pipeline.
-fn depth(lane: Lane) -> u64 {
-    match lane {
-        // Enough to keep every decoder busy, and a few megabytes at most.
-        Lane::Scanned => 512,
-        // Mostly one file each, and a webhook cannot wait.
-        Lane::Notified => 100_000,
-    }
-}
+pub use self::nats::{Nats, NatsOptions};

@@ -9,6 +9,8 @@ use blobsluice_model::Result;
 use blobsluice_model::event::{Backlog, Delivery, FileEvent, Lane, Queue, Receipt, Ticket};
 use tokio::sync::watch;
 
+use crate::capacity::capacity;
+
 #[derive(Clone)]
 pub struct MemoryQueue {
     state: Arc<watch::Sender<State>>,
@@ -17,9 +19,10 @@ pub struct MemoryQueue {
 
 #[derive(Default)]
 struct State {
-    last: u64,
+    /// The sequence number of the newest event.
+    last_sequence: u64,
     waiting: VecDeque<(u64, FileEvent)>,
-    /// Waiting or taken.
+    /// When each event was published, by its sequence number, from then until it is finished.
     unfinished: BTreeMap<u64, Instant>,
 }
 
@@ -28,20 +31,21 @@ impl MemoryQueue {
         Self { state: Arc::default(), lane }
     }
 
-    /// Waits until `change` gives something.
-    async fn when<T>(&self, mut change: impl FnMut(&mut State) -> Option<T>) -> T {
+    /// Calls `update` now, and again after every change of the state, until it returns `Some`. Other waiters are then
+    /// woken, since it may have changed the state.
+    async fn update_when_ready<T>(&self, mut update: impl FnMut(&mut State) -> Option<T>) -> T {
         let mut changes = self.state.subscribe();
         loop {
             let mut result = None;
             self.state.send_if_modified(|state| {
-                result = change(state);
+                result = update(state);
                 result.is_some()
             });
-            match result {
-                Some(result) => return result,
-                // The sender is our own, so it is there.
-                None => drop(changes.changed().await),
+            if let Some(result) = result {
+                return result;
             }
+            // This cannot fail, because `self` holds the sender.
+            let _ = changes.changed().await;
         }
     }
 }
@@ -50,18 +54,21 @@ impl MemoryQueue {
 impl Queue for MemoryQueue {
     async fn publish(&self, event: FileEvent) -> Result<Ticket> {
         let mut event = Some(event);
-        let queued = self.when(|state| {
-            let event = event.take_if(|_| (state.waiting.len() as u64) < crate::depth(self.lane))?;
-            state.last += 1;
-            state.waiting.push_back((state.last, event));
-            state.unfinished.insert(state.last, Instant::now());
-            Some(Ticket { epoch: 0, sequence: state.last })
+        let queued = self.update_when_ready(|state| {
+            if state.waiting.len() as u64 >= capacity(self.lane) {
+                return None;
+            }
+            let event = event.take()?;
+            state.last_sequence += 1;
+            state.waiting.push_back((state.last_sequence, event));
+            state.unfinished.insert(state.last_sequence, Instant::now());
+            Some(Ticket { epoch: 0, sequence: state.last_sequence })
         });
         Ok(queued.await)
     }
 
     async fn drained(&self, ticket: Ticket) {
-        self.when(|state| {
+        self.update_when_ready(|state| {
             state.unfinished.keys().next().is_none_or(|first| *first > ticket.sequence).then_some(())
         })
         .await;
@@ -76,22 +83,26 @@ impl Queue for MemoryQueue {
     }
 
     async fn take(&self) -> Option<Delivery> {
-        let (sequence, event) = self.when(|state| state.waiting.pop_front()).await;
-        Some(Delivery { event, earlier_attempts: 0, receipt: Box::new(Taken(self.clone(), sequence)) })
+        let (sequence, event) = self.update_when_ready(|state| state.waiting.pop_front()).await;
+        let receipt = Box::new(MemoryReceipt { queue: self.clone(), sequence });
+        Some(Delivery { event, earlier_attempts: 0, receipt })
     }
 }
 
-/// Dropping it finishes the event, since nobody else could take it.
-struct Taken(MemoryQueue, u64);
+/// Dropping the receipt finishes its event, because a single process has no other decoder to deliver it to.
+struct MemoryReceipt {
+    queue: MemoryQueue,
+    sequence: u64,
+}
 
-impl Drop for Taken {
+impl Drop for MemoryReceipt {
     fn drop(&mut self) {
-        self.0.state.send_if_modified(|state| state.unfinished.remove(&self.1).is_some());
+        self.queue.state.send_if_modified(|state| state.unfinished.remove(&self.sequence).is_some());
     }
 }
 
 #[async_trait]
-impl Receipt for Taken {
+impl Receipt for MemoryReceipt {
     async fn keep(&self) {}
 
     async fn finish(self: Box<Self>) {}

@@ -1,4 +1,4 @@
-//! Who may call a node: the tokens, the sessions that they open, and the refusal of other sites.
+//! Decides who may call a node: checks tokens and sessions, and refuses requests that come from other web sites.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
@@ -15,153 +15,140 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use blobsluice_model::digest::digest;
 use blobsluice_model::{Fault, Result};
 use ring::rand::{SystemRandom, generate};
-use secrecy::{ExposeSecret, SecretString};
-use subtle::ConstantTimeEq;
 
-const SESSION_LIFE: Duration = Duration::from_secs(12 * 3600);
+use crate::token::Token;
 
-#[derive(Clone, Debug)]
-pub struct Token(Arc<SecretString>);
+const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 
-impl Token {
-    /// `None` if it could not stand in a header.
-    pub fn new(text: &str) -> Option<Self> {
-        text.bytes().all(|byte| byte.is_ascii_graphic()).then(|| Self(Arc::new(text.into())))
-    }
-
-    /// The value of an `authorization` header.
-    pub fn bearer(&self) -> String {
-        format!("Bearer {}", self.0.expose_secret())
-    }
-
-    pub fn is(&self, shown: &str) -> bool {
-        shown.as_bytes().ct_eq(self.0.expose_secret().as_bytes()).into()
-    }
-}
-
-/// The guard puts it among a request's extensions.
+/// What a caller may do. [`Access::guard`] adds it to the extensions of each request that it lets through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Right {
-    Look,
-    Act,
+pub enum Permission {
+    ReadOnly,
+    ReadWrite,
 }
 
 #[derive(Clone)]
 pub struct Access {
-    /// Without one, a node listens on loopback only, and asks for none.
+    /// A node without a token listens only on loopback, and lets every caller read and write.
     pub token: Option<Token>,
     read_only_token: Option<Token>,
     address: SocketAddr,
-    /// The names, beside `localhost`, by which a browser may call this node.
-    names: Arc<[String]>,
-    /// By the digest of their cookies, so that a look-up's time tells nothing of one.
-    sessions: Arc<Mutex<HashMap<String, (Right, Instant)>>>,
+    /// The host names, beside `localhost`, by which a browser may call this node.
+    host_names: Arc<[String]>,
+    /// By the digest of each session's id, so that the time a look-up takes reveals nothing about an id.
+    sessions: Arc<Mutex<HashMap<String, Session>>>,
 }
 
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name).and_then(|value| value.to_str().ok())
-}
-
-fn is_grpc(request: &Request) -> bool {
-    header(request.headers(), "content-type").is_some_and(|it| it.starts_with("application/grpc"))
-}
-
-fn refuse(request: &Request, status: StatusCode, cause: &str, remedy: &str) -> Response {
-    let fault = Fault::needs_person(cause, remedy);
-    match is_grpc(request) {
-        true => tonic::Status::unauthenticated(fault.to_string()).into_http(),
-        false => (status, Json(fault)).into_response(),
-    }
+struct Session {
+    permission: Permission,
+    opened_at: Instant,
 }
 
 impl Access {
-    pub fn new(tokens: [Option<Token>; 2], address: SocketAddr, names: Vec<String>) -> Self {
+    /// `tokens` holds the cluster's token, and then the read-only token.
+    pub fn new(tokens: [Option<Token>; 2], address: SocketAddr, host_names: Vec<String>) -> Self {
         let [token, read_only_token] = tokens;
-        Self { token, read_only_token, address, names: names.into(), sessions: Arc::default() }
+        Self { token, read_only_token, address, host_names: host_names.into(), sessions: Arc::default() }
     }
 
-    /// These routes need a token or a session, and the right to act unless they only read.
+    /// Makes the routes require a token or a session. A read-only one allows only GET requests.
     pub fn guard(&self, routes: Router) -> Router {
-        routes.layer(middleware::from_fn_with_state(self.clone(), check_right))
+        routes.layer(middleware::from_fn_with_state(self.clone(), check_permission))
     }
 
-    /// A web page can send requests to any address, even loopback: across sites, or under its own name once it has
-    /// pointed that name here. These routes refuse both.
+    /// Makes the routes refuse requests from other sites' pages. Such a page can reach any address, even loopback,
+    /// with a cross-site request or by pointing its own host name at the address (DNS rebinding).
     pub fn for_own_site(&self, routes: Router) -> Router {
         routes.layer(middleware::from_fn_with_state(self.clone(), check_site))
     }
 
-    /// Gives the `set-cookie` header, or `None` for a wrong token.
+    /// Trades a token for a session. Returns the value of the `set-cookie` header, or `None` if the token is wrong.
     pub fn open_session(&self, token: &str, headers: &HeaderMap) -> Result<Option<String>> {
-        let Some(right) = self.right_of_token(token) else { return Ok(None) };
+        let Some(permission) = self.permission_of_token(token) else { return Ok(None) };
         let id: [u8; 32] = generate(&SystemRandom::new()).map_err(Fault::bug)?.expose();
         let id = BASE64_URL_SAFE_NO_PAD.encode(id);
-        self.sessions().insert(digest([&id]), (right, Instant::now()));
-        // Only the browser knows whether a proxy in front serves TLS.
-        let is_secure = header(headers, "origin").is_some_and(|origin| origin.starts_with("https:"));
-        Ok(Some(self.cookie(&id, SESSION_LIFE) + if is_secure { "; Secure" } else { "" }))
+        self.live_sessions().insert(digest([&id]), Session { permission, opened_at: Instant::now() });
+        // A proxy in front of this node may serve TLS, which only the browser's `origin` header shows.
+        let is_https = header(headers, "origin").is_some_and(|origin| origin.starts_with("https:"));
+        Ok(Some(self.cookie(&id, SESSION_LIFETIME) + if is_https { "; Secure" } else { "" }))
     }
 
-    /// Gives the `set-cookie` header.
+    /// Ends the caller's session. Returns the value of the `set-cookie` header that clears its cookie.
     pub fn close_session(&self, headers: &HeaderMap) -> String {
-        self.session_of(headers).and_then(|session| self.sessions().remove(&session));
+        if let Some(session) = self.session_digest(headers) {
+            self.live_sessions().remove(&session);
+        }
         self.cookie("", Duration::ZERO)
     }
 
-    /// Browsers share cookies between the ports of a host.
-    fn cookie_start(&self) -> String {
-        format!("blobsluice_{}=", self.address.port())
+    /// The name includes the port, because browsers share cookies between the ports of a host.
+    fn cookie_name(&self) -> String {
+        format!("blobsluice_{}", self.address.port())
     }
 
-    fn cookie(&self, id: &str, life: Duration) -> String {
-        format!("{}{id}; HttpOnly; SameSite=Strict; Max-Age={}", self.cookie_start(), life.as_secs())
+    fn cookie(&self, id: &str, lifetime: Duration) -> String {
+        format!("{}={id}; HttpOnly; SameSite=Strict; Max-Age={}", self.cookie_name(), lifetime.as_secs())
     }
 
-    fn session_of(&self, headers: &HeaderMap) -> Option<String> {
+    /// The digest of the session id in the request's cookie.
+    fn session_digest(&self, headers: &HeaderMap) -> Option<String> {
         let lines = headers.get_all("cookie").into_iter().filter_map(|line| line.to_str().ok());
-        let mut cookies = lines.flat_map(|line| line.split(';'));
-        cookies.find_map(|cookie| cookie.trim().strip_prefix(&self.cookie_start())).map(|id| digest([id]))
+        let mut cookies =
+            lines.flat_map(|line| line.split(';')).filter_map(|cookie| cookie.trim().split_once('='));
+        let (_, id) = cookies.find(|(name, _)| *name == self.cookie_name())?;
+        Some(digest([id]))
     }
 
-    fn sessions(&self) -> MutexGuard<'_, HashMap<String, (Right, Instant)>> {
+    fn live_sessions(&self) -> MutexGuard<'_, HashMap<String, Session>> {
         let mut sessions = self.sessions.lock().unwrap_or_else(PoisonError::into_inner);
-        sessions.retain(|_, (_, opened)| opened.elapsed() < SESSION_LIFE);
+        sessions.retain(|_, session| session.opened_at.elapsed() < SESSION_LIFETIME);
         sessions
     }
 
-    fn right_of_token(&self, shown: &str) -> Option<Right> {
-        let tokens = [(&self.token, Right::Act), (&self.read_only_token, Right::Look)];
-        tokens.into_iter().find_map(|(token, right)| token.as_ref()?.is(shown).then_some(right))
+    fn permission_of_token(&self, presented: &str) -> Option<Permission> {
+        let matches = |token: &Option<Token>| token.as_ref().is_some_and(|token| token.is(presented));
+        if matches(&self.token) {
+            Some(Permission::ReadWrite)
+        } else if matches(&self.read_only_token) {
+            Some(Permission::ReadOnly)
+        } else {
+            None
+        }
     }
 
-    fn right_of_bearer(&self, headers: &HeaderMap) -> Option<Right> {
-        self.right_of_token(header(headers, "authorization")?.strip_prefix("Bearer ")?)
+    fn permission_of_bearer(&self, headers: &HeaderMap) -> Option<Permission> {
+        self.permission_of_token(header(headers, "authorization")?.strip_prefix("Bearer ")?)
     }
 
-    fn is_own(&self, host: &Authority) -> bool {
+    fn permission_of_session(&self, headers: &HeaderMap) -> Option<Permission> {
+        let session = self.session_digest(headers)?;
+        self.live_sessions().get(&session).map(|session| session.permission)
+    }
+
+    fn is_own_host(&self, host: &Authority) -> bool {
         match host.host().trim_matches(['[', ']']).parse::<IpAddr>() {
             Ok(address) => address.is_loopback() || !self.address.ip().is_loopback(),
             Err(_) => {
-                let mut names = self.names.iter().map(String::as_str).chain(["localhost"]);
+                let mut names = self.host_names.iter().map(String::as_str).chain(["localhost"]);
                 names.any(|name| name.eq_ignore_ascii_case(host.host()))
             }
         }
     }
 }
 
-async fn check_right(State(access): State<Access>, mut request: Request, next: Next) -> Response {
-    let of_session = || Some(access.sessions().get(&access.session_of(request.headers())?)?.0);
-    let right = match access.token {
-        None => Some(Right::Act),
-        Some(_) => access.right_of_bearer(request.headers()).or_else(of_session),
+async fn check_permission(State(access): State<Access>, mut request: Request, next: Next) -> Response {
+    let headers = request.headers();
+    let permission = match access.token {
+        None => Some(Permission::ReadWrite),
+        Some(_) => access.permission_of_bearer(headers).or_else(|| access.permission_of_session(headers)),
     };
-    let (status, cause) = match right {
+    let (status, cause) = match permission {
         None => (StatusCode::UNAUTHORIZED, "the cluster's token is missing or wrong"),
-        Some(Right::Look) if request.method() != Method::GET || is_grpc(&request) => {
-            (StatusCode::FORBIDDEN, "this token can look, but not act")
+        Some(Permission::ReadOnly) if request.method() != Method::GET || is_grpc(&request) => {
+            (StatusCode::FORBIDDEN, "this token is read-only")
         }
-        Some(right) => {
-            request.extensions_mut().insert(right);
+        Some(permission) => {
+            request.extensions_mut().insert(permission);
             return next.run(request).await;
         }
     };
@@ -170,25 +157,52 @@ async fn check_right(State(access): State<Access>, mut request: Request, next: N
 
 async fn check_site(State(access): State<Access>, request: Request, next: Next) -> Response {
     let headers = request.headers();
-    let host = header(headers, "host").and_then(|it| it.parse().ok()).or(request.uri().authority().cloned());
-    // Other nodes and the command line use whatever name reaches this node, and no page has their token.
-    let is_program = access.right_of_bearer(headers).is_some()
+    let host =
+        header(headers, "host").and_then(|host| host.parse().ok()).or(request.uri().authority().cloned());
+    // Other nodes and the command line may use any name that reaches this node. They send a token, which another
+    // site's page does not have.
+    let may_use_any_host = access.permission_of_bearer(headers).is_some()
         && (is_grpc(&request) || !access.address.ip().is_loopback());
-    if !is_program && !host.as_ref().is_some_and(|host| access.is_own(host)) {
-        let remedy = "start the node with `--host NAME` if the name is its own";
+    if !may_use_any_host && !host.as_ref().is_some_and(|host| access.is_own_host(host)) {
+        let remedy = "if the name is this node's, start the node with `--host NAME`";
         return refuse(&request, StatusCode::FORBIDDEN, "this node does not answer to that name", remedy);
     }
-    let is_own_origin =
-        |origin: &str| origin.split_once("://").zip(host).is_some_and(|((_, it), host)| host == it);
-    let is_link = request.uri().path() == "/" && header(headers, "sec-fetch-mode") == Some("navigate");
-    let is_own_page = matches!(header(headers, "sec-fetch-site"), None | Some("same-origin" | "none"));
-    if !header(headers, "origin").is_none_or(is_own_origin) || !(is_own_page || is_link) {
-        return refuse(
-            &request,
-            StatusCode::FORBIDDEN,
-            "the request comes from another site",
-            "open the console itself",
-        );
+    if is_cross_site(&request, host.as_ref()) {
+        let remedy = "open the console at its own address";
+        return refuse(&request, StatusCode::FORBIDDEN, "the request comes from another site", remedy);
     }
     next.run(request).await
+}
+
+/// Whether another site's page made the request. Following a link from there to the console does not count.
+fn is_cross_site(request: &Request, host: Option<&Authority>) -> bool {
+    let headers = request.headers();
+    let is_own_origin = |origin: &str| match (origin.split_once("://"), host) {
+        (Some((_scheme, origin_host)), Some(host)) => host == origin_host,
+        _ => false,
+    };
+    if header(headers, "origin").is_some_and(|origin| !is_own_origin(origin)) {
+        return true;
+    }
+    let is_from_own_page = matches!(header(headers, "sec-fetch-site"), None | Some("same-origin" | "none"));
+    let is_link_to_console =
+        request.uri().path() == "/" && header(headers, "sec-fetch-mode") == Some("navigate");
+    !is_from_own_page && !is_link_to_console
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name).and_then(|value| value.to_str().ok())
+}
+
+fn is_grpc(request: &Request) -> bool {
+    header(request.headers(), "content-type").is_some_and(|value| value.starts_with("application/grpc"))
+}
+
+fn refuse(request: &Request, status: StatusCode, cause: &str, remedy: &str) -> Response {
+    let fault = Fault::needs_person(cause, remedy);
+    if is_grpc(request) {
+        tonic::Status::unauthenticated(fault.to_string()).into_http()
+    } else {
+        (status, Json(fault)).into_response()
+    }
 }

@@ -1,4 +1,4 @@
-//! `/healthz`, `/readyz`, `/metrics` and gRPC health. They need no token, and hold no names of files.
+//! Serves `/healthz`, `/readyz`, `/metrics` and gRPC health. They need no token, and reveal no file names.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,55 +8,62 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use blobsluice_model::{Fault, Result};
 use metrics::{describe_counter, describe_gauge, describe_histogram};
-use metrics_exporter_prometheus::PrometheusBuilder;
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
 
-/// Fails with what the node is waiting for.
+use crate::rpc::route;
+
+/// Says whether the node is ready. If not, the error says what the node is waiting for.
 pub type Readiness = Arc<dyn Fn() -> Result<(), &'static str> + Send + Sync>;
 
-const SECONDS: [f64; 12] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 600.0];
+const BUCKET_SECONDS: [f64; 12] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 600.0];
+const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Starts recording metrics, so it is called once in a process.
+/// Starts recording metrics, and returns the routes. A process may call this only once.
 pub fn observe(readiness: Readiness) -> Result<Router> {
     let metrics = PrometheusBuilder::new()
-        .set_buckets(&SECONDS)
+        .set_buckets(&BUCKET_SECONDS)
         .and_then(PrometheusBuilder::install_recorder)
         .map_err(Fault::bug)?;
-    describe();
-    let (reporter, health) = tonic_health::server::health_reporter();
-    let (upkeep, probe) = (metrics.clone(), readiness.clone());
-    tokio::spawn(async move {
-        loop {
-            upkeep.run_upkeep();
-            reporter
-                .set_service_status(
-                    "",
-                    if probe().is_ok() { ServingStatus::Serving } else { ServingStatus::NotServing },
-                )
-                .await;
-            tokio::time::sleep(Duration::from_millis(500)).await;
-        }
-    });
+    describe_metrics();
+    let (reporter, grpc_health) = tonic_health::server::health_reporter();
+    let refreshing = keep_refreshing(metrics.clone(), reporter, readiness.clone());
+    blobsluice_tasks::spawn("refreshing metrics and gRPC health", refreshing);
     let ready = move || {
-        std::future::ready(
-            readiness()
-                .map(|()| "ready\n")
-                .map_err(|why| (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n"))),
-        )
+        std::future::ready(match readiness() {
+            Ok(()) => (StatusCode::OK, "ready\n".to_owned()),
+            Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
+        })
     };
-    Ok(crate::rpc::route(health)
+    Ok(route(grpc_health)
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(move || std::future::ready(metrics.render()))))
 }
 
-fn describe() {
+async fn keep_refreshing(metrics: PrometheusHandle, reporter: HealthReporter, readiness: Readiness) {
+    // In gRPC's health protocol, an empty service name stands for the whole server.
+    const WHOLE_SERVER: &str = "";
+    loop {
+        // Without this, a histogram's samples pile up until the next request for `/metrics`.
+        metrics.run_upkeep();
+        let status = if readiness().is_ok() { ServingStatus::Serving } else { ServingStatus::NotServing };
+        reporter.set_service_status(WHOLE_SERVER, status).await;
+        tokio::time::sleep(REFRESH_INTERVAL).await;
+    }
+}
+
+fn describe_metrics() {
     describe_gauge!("blobsluice_backlog_events", "Events that are not finished, by pipeline and lane");
     describe_gauge!(
         "blobsluice_oldest_waiting_seconds",
-        "How long the oldest of them has waited, by pipeline"
+        "How long the oldest unfinished event has waited, by pipeline"
     );
-    describe_gauge!("blobsluice_pipeline_faults", "What now stops some of a pipeline's work on this node");
+    describe_gauge!(
+        "blobsluice_pipeline_faults",
+        "Faults that now stop some of a pipeline's work on this node"
+    );
     describe_gauge!("blobsluice_nodes", "Live nodes, by role");
     describe_gauge!("blobsluice_redis_up", "Whether Redis answered this loader's last call");
     describe_counter!("blobsluice_files_total", "Files, by pipeline and outcome");

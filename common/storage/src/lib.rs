@@ -1,16 +1,19 @@
-//! Listings and pinned reads of Azure Blob Storage, Amazon S3 and local folders, and their notification queues.
+//! Lists and reads the files in Azure Blob Storage, Amazon S3 and local folders, and reads their notification queues.
 //!
-//! [`Sources`] serves one pipeline. A listing yields raw names and is complete only if it ends with no fault.
-//! Every byte read from an opened object belongs to the version that was opened.
+//! [`Sources`] serves one pipeline. A listing yields raw names, and is complete only if it ends with no fault.
+//! Reads are pinned: every byte read from an opened object belongs to the version that was opened.
 //!
-//! Requests are signed by `object_store` and made here, because its own listings stop at a name such as `a//b`
-//! and know nothing of containers, metadata, tags, versions or snapshots.
+//! `object_store` fetches credentials and signs requests, but the requests are made here. Its own listings stop at
+//! a name such as `a//b`, and know nothing of containers, metadata, tags, versions or snapshots.
 
 mod azure;
+mod config_path;
+mod credential_cache;
+mod error_chain;
 mod http;
 mod local;
 mod s3;
 mod sources;
 mod store;
 
-pub use sources::Sources;
+pub use self::sources::Sources;

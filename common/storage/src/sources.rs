@@ -1,4 +1,4 @@
-//! A pipeline's sources behind the [`Storage`] trait.
+//! Implements [`Storage`] for a pipeline, by passing each call to the [`Store`] of the source concerned.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,59 +11,65 @@ use blobsluice_model::{Fault, Result};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
-use crate::azure::Azure;
-use crate::http::tunnel::private_key;
-use crate::local::Folder;
-use crate::s3::S3;
-use crate::store::{Names, Pages, Place, Store};
+use crate::azure::AzureStore;
+use crate::config_path::ConfigPath;
+use crate::http::load_ssh_key;
+use crate::local::LocalStore;
+use crate::s3::S3Store;
+use crate::store::{ListQuery, Pages, Store};
 
 pub struct Sources {
     pipeline: Arc<Pipeline>,
     resolver: Resolver,
+    /// By the source's name.
     stores: BTreeMap<String, OnceCell<Box<dyn Store>>>,
 }
 
 impl Sources {
-    /// Does no I/O. A source's references are resolved when it is first used, and again if that failed.
+    /// Does no I/O. A source's `${...}` references are resolved when it is first used, and again if that failed.
     pub fn new(pipeline: Arc<Pipeline>, resolver: Resolver) -> Self {
         let stores = pipeline.sources.keys().map(|name| (name.clone(), OnceCell::new())).collect();
         Self { pipeline, resolver, stores }
     }
 
-    /// Whether some account has asked this process to slow down of late.
+    /// Whether the service behind any source has recently shown that it is overloaded.
     pub fn is_throttled(&self) -> bool {
         self.stores.keys().any(|source| self.throttles(source))
     }
 
-    async fn store(&self, name: &str) -> Result<(&Source, &dyn Store)> {
-        let (Some(source), Some(cell)) = (self.pipeline.sources.get(name), self.stores.get(name)) else {
+    async fn store(&self, name: &str) -> Result<&dyn Store> {
+        let Some(cell) = self.stores.get(name) else {
             return Err(Fault::passing(format!("this node knows of no source called `{name}`")));
         };
-        let store = cell.get_or_try_init(|| async { connect(source, Place::of(name), &self.resolver) });
-        Ok((source, store.await?.as_ref()))
+        let create =
+            async || new_store(&self.pipeline.sources[name], ConfigPath::of_source(name), &self.resolver);
+        Ok(cell.get_or_try_init(create).await?.as_ref())
     }
 }
 
-fn connect(source: &Source, place: Place, resolver: &Resolver) -> Result<Box<dyn Store>> {
+fn new_store(source: &Source, config: ConfigPath, resolver: &Resolver) -> Result<Box<dyn Store>> {
     Ok(match source {
-        Source::Azure(azure) => Box::new(Azure::new(azure, place, resolver)?),
-        Source::S3(s3) => Box::new(S3::new(s3, place, resolver)?),
-        Source::Local(local) => Box::new(Folder::new(local, place, resolver)?),
+        Source::Azure(azure) => Box::new(AzureStore::new(azure, config, resolver)?),
+        Source::S3(s3) => Box::new(S3Store::new(s3, config, resolver)?),
+        Source::Local(local) => Box::new(LocalStore::new(local, config, resolver)?),
     })
 }
 
 #[async_trait]
 impl Storage for Sources {
     async fn shards(&self, source: &str) -> Result<Vec<Shard>> {
-        let containers = self.store(source).await?.1.containers().await?;
+        let containers = self.store(source).await?.containers().await?;
         Ok(containers.into_iter().map(|container| Shard { source: source.to_owned(), container }).collect())
     }
 
     async fn shards_of(&self, origin: &Origin) -> Vec<Shard> {
         let mut shards = Vec::new();
         for source in self.stores.keys() {
-            let container = self.store(source).await.ok().and_then(|(_, store)| store.container_of(origin));
-            shards.extend(container.map(|container| Shard { source: source.clone(), container }));
+            if let Ok(store) = self.store(source).await
+                && let Some(container) = store.container_of(origin)
+            {
+                shards.push(Shard { source: source.clone(), container });
+            }
         }
         shards
     }
@@ -76,43 +82,41 @@ impl Storage for Sources {
         let trigger = &self.pipeline.triggers[trigger];
         let source =
             trigger.source(&self.pipeline.sources).ok_or_else(|| Fault::bug("the trigger has no source"))?;
-        self.store(source).await?.1.inbox(trigger, &self.resolver)
+        self.store(source).await?.inbox(trigger, &self.resolver)
     }
 
     fn list(&self, shard: &Shard, scope: &Scope) -> Pages<'_> {
-        let (Shard { source, container }, scope) = (shard.clone(), scope.clone());
-        let listing = async move { self.store(&source).await }.map_ok(move |(source, store)| {
-            let filter = source.filter();
-            let pages = Names::within(&scope, filter.prefix).map(|names| store.list(&container, names));
-            stream::iter(pages).flatten().map_ok(move |mut page| {
+        let (shard, scope) = (shard.clone(), scope.clone());
+        let listing = async move {
+            let store = self.store(&shard.source).await?;
+            let filter = self.pipeline.sources[&shard.source].filter();
+            let pages = match ListQuery::within(&scope, filter.prefix) {
+                Some(query) => store.list(&shard.container, query),
+                None => stream::empty().boxed(),
+            };
+            Ok(pages.map_ok(move |mut page| {
                 page.retain(|listed| filter.takes(&listed.object.name, listed.version.modified_at));
                 page
-            })
-        });
+            }))
+        };
         listing.try_flatten_stream().try_filter(|page| std::future::ready(!page.is_empty())).boxed()
     }
 
     async fn browse(&self, shard: &Shard, folder: &str) -> Result<Vec<String>> {
-        self.store(&shard.source).await?.1.browse(&shard.container, folder).await
+        self.store(&shard.source).await?.browse(&shard.container, folder).await
     }
 
     fn public_key(&self, source: &str) -> Result<String> {
-        let place = Place::of(source);
-        let azure = self
-            .pipeline
-            .sources
-            .get(source)
-            .and_then(|it| if let Source::Azure(azure) = it { Some(azure) } else { None });
-        let Some(ssh) = azure.and_then(|azure| azure.ssh.as_ref()) else {
-            return Err(Fault::needs_person(
-                "the source has no tunnel",
-                format!("set `{}`", place.key("ssh")),
-            ));
-        };
-        private_key(ssh, &place, &self.resolver)?.public_key().to_openssh().map_err(Fault::bug)
+        let config = ConfigPath::of_source(source).child("ssh");
+        if let Some(Source::Azure(azure)) = self.pipeline.sources.get(source)
+            && let Some(ssh) = &azure.ssh
+        {
+            return load_ssh_key(ssh, &config, &self.resolver)?.public_key().to_openssh().map_err(Fault::bug);
+        }
+        Err(Fault::needs_person("the source has no tunnel", format!("set `{config}`")))
     }
 
     async fn open(&self, shard: &Shard, object: &ObjectName, head: u64) -> Result<Option<Opened>> {
-        self.store(&shard.source).await?.1.open(&shard.container, object, head).await
+        self.store(&shard.source).await?.open(&shard.container, object, head).await
     }
 }

@@ -1,4 +1,4 @@
-//! What each type of source provides.
+//! The trait that each type of source implements.
 
 use async_trait::async_trait;
 use blobsluice_config::{Resolver, Trigger};
@@ -7,47 +7,61 @@ use blobsluice_model::storage::{Inbox, Listed, Opened, Origin, Scope};
 use blobsluice_model::{Fault, Result};
 use futures::stream::BoxStream;
 
-/// How far into a folder a picker looks.
+/// The most pages of a listing that [`Store::browse`] reads.
 pub const BROWSED_PAGES: usize = 5;
+
+/// What a shard has as its container when its source is a single container, bucket or folder. The container is
+/// then no part of a file's path.
+pub const ONLY_CONTAINER: &str = "";
 
 pub type Pages<'a> = BoxStream<'a, Result<Vec<Listed>>>;
 
-/// One source with its references resolved. `container` is as in a shard: empty if the source names just one.
+/// The storage behind one source. Every method only reads, may be repeated, and may run beside any other.
+///
+/// A `container` is always one that [`Self::containers`] or [`Self::container_of`] returned.
 #[async_trait]
 pub trait Store: Send + Sync {
+    /// The containers that the source covers now. Each becomes a shard.
     async fn containers(&self) -> Result<Vec<String>> {
-        Ok(vec![String::new()])
+        Ok(vec![ONLY_CONTAINER.to_owned()])
     }
 
-    fn list(&self, container: &str, names: Names) -> Pages<'_>;
+    /// Lists files, without folders, in any order. A listing that may have missed a file must end with a fault,
+    /// because the files that a complete listing lacks are taken as deleted.
+    fn list(&self, container: &str, query: ListQuery) -> Pages<'_>;
 
+    /// The full paths of the first files and folders directly in `folder`. A folder's path ends in `/`.
     async fn browse(&self, container: &str, folder: &str) -> Result<Vec<String>>;
 
+    /// Opens the object, and reads up to `head` of its first bytes. Returns `None` only if the object does not
+    /// exist: a missing container is a fault.
     async fn open(&self, container: &str, object: &ObjectName, head: u64) -> Result<Option<Opened>>;
 
-    /// The container, as in a shard, that a notification speaks of, if it is one of this source's.
+    /// The container that a notification is about, or `None` if it is not one of this source's.
     fn container_of(&self, _origin: &Origin) -> Option<String> {
         None
     }
 
+    /// The notification queue that `trigger` names, to be read with this source's credentials.
     fn inbox(&self, _trigger: &Trigger, _resolver: &Resolver) -> Result<Box<dyn Inbox>> {
-        Err(Fault::bug("this source has no queues"))
+        Err(Fault::bug("this type of source has no notification queues"))
     }
 
+    /// Whether the service has recently shown that it is overloaded.
     fn is_throttled(&self) -> bool {
         false
     }
 }
 
-/// The names that start with `prefix` and, unless `nested`, have no `/` after it.
+/// Asks for the names that start with `prefix` and, unless `nested`, have no `/` after it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Names {
+pub struct ListQuery {
     pub prefix: String,
     pub nested: bool,
 }
 
-impl Names {
-    /// The part of `scope` that starts with `prefix`, if there is any.
+impl ListQuery {
+    /// Asks for the names in `scope` that start with `prefix`. Returns `None` if there can be no such name.
     pub fn within(scope: &Scope, prefix: &str) -> Option<Self> {
         let prefix = match prefix.strip_prefix(&scope.folder) {
             Some(below) if scope.nested || !below.contains('/') => prefix,
@@ -56,19 +70,20 @@ impl Names {
         };
         Some(Self { prefix: prefix.to_owned(), nested: scope.nested })
     }
-}
 
-/// A source's place in the pipeline file, so that messages name the key to change.
-#[derive(Clone, Debug)]
-pub struct Place(String);
-
-impl Place {
-    pub fn of(source: &str) -> Self {
-        Self(if source.is_empty() { "source".to_owned() } else { format!("sources.{source}") })
+    /// Asks for the names that start with `prefix`, without going into folders.
+    pub fn shallow(prefix: &str) -> Self {
+        Self { prefix: prefix.to_owned(), nested: false }
     }
 
-    pub fn key(&self, key: &str) -> String {
-        format!("{}.{key}", self.0)
+    /// The `prefix` parameter of a cloud's listing request, if one is needed.
+    pub fn prefix_parameter(&self) -> Option<&str> {
+        (!self.prefix.is_empty()).then_some(&self.prefix)
+    }
+
+    /// The `delimiter` parameter of a cloud's listing request, if one is needed.
+    pub fn delimiter_parameter(&self) -> Option<&str> {
+        (!self.nested).then_some("/")
     }
 }
 
@@ -85,8 +100,8 @@ mod tests {
             ("a/b/", false, "a", Some("a/b/")),
             ("a/", true, "b", None),
         ] {
-            let names = Names::within(&Scope { folder: folder.to_owned(), nested }, prefix);
-            assert_eq!(names.map(|names| names.prefix).as_deref(), listed, "{folder} {prefix}");
+            let query = ListQuery::within(&Scope { folder: folder.to_owned(), nested }, prefix);
+            assert_eq!(query.map(|query| query.prefix).as_deref(), listed, "{folder} {prefix}");
         }
     }
 }

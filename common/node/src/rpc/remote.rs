@@ -1,9 +1,7 @@
-//! A loader on another node: whichever is the least busy.
+//! Implements [`Loader`] by calling a loader on another node.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use blobsluice_model::file::FileId;
@@ -14,88 +12,17 @@ use blobsluice_model::table::{Needs, Table};
 use blobsluice_model::wire::Wire;
 use blobsluice_model::{Fault, Result};
 use blobsluice_proto::loader_client::LoaderClient;
-use blobsluice_proto::{self as proto, LoaderLoad, Nothing};
+use blobsluice_proto::{self as proto, Nothing};
 use futures::stream::{self, BoxStream, StreamExt};
+use tokio_util::task::AbortOnDropHandle;
 use tonic::transport::Channel;
 use tonic::{Request, Response, Status};
 
-use super::{Dialer, GENERATION, LARGEST_MESSAGE, PIPELINE, fault_of, reported};
+use super::balancer::Loaders;
+use super::protocol::{GENERATION_HEADER, PIPELINE_HEADER};
+use super::status::{fault_of, reported_fault};
 
-/// A loader that gave no answer comes last for this long, by when the coordinator has dropped it.
-const DISFAVOUR: Duration = Duration::from_secs(6);
-
-/// The cluster's loaders, as this node last heard of them.
-pub struct Loaders {
-    dialer: Dialer,
-    peers: Mutex<Vec<Known>>,
-}
-
-struct Known {
-    peer: Arc<Peer>,
-    /// Other nodes' loads on it.
-    others: u32,
-    failed_at: Option<Instant>,
-}
-
-struct Peer {
-    url: String,
-    client: LoaderClient<Channel>,
-    calls: AtomicU32,
-}
-
-/// One call under way.
-struct Call(Arc<Peer>);
-
-impl Drop for Call {
-    fn drop(&mut self) {
-        self.0.calls.fetch_sub(1, Ordering::Relaxed);
-    }
-}
-
-impl Loaders {
-    pub fn new(dialer: Dialer) -> Self {
-        Self { dialer, peers: Mutex::default() }
-    }
-
-    /// An empty list changes nothing, since a coordinator that has just started knows of no loader.
-    pub fn update(&self, loaders: &[LoaderLoad]) -> Result<()> {
-        let mut peers = self.peers();
-        peers.retain(|known| loaders.is_empty() || loaders.iter().any(|loader| loader.url == known.peer.url));
-        for LoaderLoad { url, loads } in loaders {
-            if let Some(known) = peers.iter_mut().find(|known| known.peer.url == *url) {
-                known.others = loads.saturating_sub(known.peer.calls.load(Ordering::Relaxed));
-                continue;
-            }
-            let client =
-                LoaderClient::new(self.dialer.channel(url)?).max_decoding_message_size(LARGEST_MESSAGE);
-            peers.push(Known {
-                peer: Arc::new(Peer { url: url.clone(), client, calls: 0.into() }),
-                others: *loads,
-                failed_at: None,
-            });
-        }
-        Ok(())
-    }
-
-    fn least_busy(&self) -> Result<Call> {
-        let peers = self.peers();
-        let rank = |known: &&Known| {
-            let has_failed = known.failed_at.is_some_and(|time| time.elapsed() < DISFAVOUR);
-            (has_failed, known.others + known.peer.calls.load(Ordering::Relaxed), fastrand::u8(..))
-        };
-        let known = peers
-            .iter()
-            .min_by_key(rank)
-            .ok_or_else(|| Fault::passing("the cluster has no loader").with_remedy("start one"))?;
-        known.peer.calls.fetch_add(1, Ordering::Relaxed);
-        Ok(Call(known.peer.clone()))
-    }
-
-    fn peers(&self) -> MutexGuard<'_, Vec<Known>> {
-        self.peers.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
+/// Sends each call to whichever loader is the least busy.
 pub struct RemoteLoader {
     pub loaders: Arc<Loaders>,
     pub pipeline: String,
@@ -111,24 +38,23 @@ impl RemoteLoader {
     where
         F: Future<Output = Result<Response<R>, Status>>,
     {
-        let call = self.loaders.least_busy()?;
+        let loader = self.loaders.pick_least_busy()?;
         let mut request = self.loaders.dialer.request(message);
-        request.metadata_mut().insert(PIPELINE, self.pipeline.parse().map_err(Fault::bug)?);
-        request.metadata_mut().insert(GENERATION, self.generation.into());
-        method(call.0.client.clone(), request).await.map(Response::into_inner).map_err(|status| {
-            if let Some(known) = self
-                .loaders
-                .peers()
-                .iter_mut()
-                .find(|known| known.peer.url == call.0.url && reported(&status).is_none())
-            {
-                known.failed_at = Some(Instant::now());
+        request.metadata_mut().insert(PIPELINE_HEADER, self.pipeline.parse().map_err(Fault::bug)?);
+        request.metadata_mut().insert(GENERATION_HEADER, self.generation.into());
+        match method(loader.client.clone(), request).await {
+            Ok(response) => Ok(response.into_inner()),
+            Err(status) => {
+                if reported_fault(&status).is_none() {
+                    self.loaders.record_no_answer(&loader.url);
+                }
+                Err(fault_of(&status, &loader.url))
             }
-            fault_of(&status, &call.0.url)
-        })
+        }
     }
 }
 
+/// `call!(self.method(message))` makes that gRPC call through [`RemoteLoader::call`], and awaits its reply.
 macro_rules! call {
     ($loader:ident.$method:ident($message:expr)) => {
         $loader.call($message, |mut client, request| async move { client.$method(request).await }).await
@@ -149,12 +75,13 @@ impl Loader for RemoteLoader {
         Wire::unpack(call!(self.claim(Wire::<proto::Lease>::pack(lease.clone())))?.files)
     }
 
-    async fn hold(&self, lease: &Lease, hold: LeaseAction) {
+    async fn hold(&self, lease: &Lease, action: LeaseAction) {
         let lease: proto::Lease = lease.clone().pack();
-        drop(match hold {
+        // If this fails, the lease merely expires, which at worst makes another decoder repeat the work.
+        let _ = match action {
             LeaseAction::Renew => call!(self.renew(lease)),
             LeaseAction::Release => call!(self.release(lease)),
-        });
+        };
     }
 
     async fn tables(&self, query: TableQuery) -> Result<Vec<Table>> {
@@ -166,15 +93,19 @@ impl Loader for RemoteLoader {
     }
 
     async fn load(&self, plan: Plan, parts: BoxStream<'static, LoadPart>) -> Result<Vec<Tally>> {
-        // The connection may keep the stream after the call has failed, and the decoder must still be set free.
+        // The connection may hold on to its stream after the call has failed, which would block the decoder that
+        // feeds `parts`. So the connection gets a channel, and `parts` is dropped when this call ends.
         let (sender, receiver) = tokio::sync::mpsc::channel(1);
         let plan = proto::Part { part: Some(proto::part::Part::Plan(plan.pack())) };
         let mut messages = stream::iter([plan]).chain(parts.map(Wire::pack));
-        let _forwarding = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {
-            while let Some(message) = messages.next().await
-                && sender.send(message).await.is_ok()
-            {}
-        }));
+        let _forwarding =
+            AbortOnDropHandle::new(blobsluice_tasks::spawn("sending rows to a loader", async move {
+                while let Some(message) = messages.next().await {
+                    if sender.send(message).await.is_err() {
+                        break;
+                    }
+                }
+            }));
         Wire::unpack(call!(self.load(tokio_stream::wrappers::ReceiverStream::new(receiver)))?.tallies)
     }
 

@@ -1,4 +1,4 @@
-//! A page of List Blobs or List Containers.
+//! Parses one page of a response to List Blobs or List Containers.
 
 use std::collections::BTreeMap;
 
@@ -9,60 +9,72 @@ use blobsluice_model::file::{FileVersion, Labels, ObjectName};
 use blobsluice_model::storage::Listed;
 use percent_encoding::percent_decode_str;
 
-use crate::http::object::{http_date, unquoted};
 use crate::http::xml::{self, Element};
+use crate::http::{parse_http_date, unquote_etag};
 
 #[derive(Default)]
 pub struct Page {
     pub blobs: Vec<Blob>,
     pub folders: Vec<String>,
     pub containers: Vec<String>,
-    pub next_marker: String,
+    /// Azure's continuation token. `None` on the last page.
+    pub next_marker: Option<String>,
 }
 
 pub struct Blob {
     pub listed: Listed,
     pub labels: Labels,
-    pub appends: bool,
+    pub is_append_blob: bool,
 }
 
+/// Collects the children of one `Blob` element.
 #[derive(Default)]
-struct Draft {
+struct BlobBuilder {
     object: ObjectName,
     version: FileVersion,
     metadata: BTreeMap<String, String>,
     tags: BTreeMap<String, String>,
+    /// The key and value of the `Tag` element that is being read.
     tag: (String, String),
     is_folder: bool,
-    appends: bool,
+    is_append_blob: bool,
 }
 
 impl Page {
     pub fn parse(body: &[u8], include: &[Include]) -> Result<Self> {
-        let (mut page, mut draft) = (Self::default(), Draft::default());
+        let mut page = Self::default();
+        let mut blob = BlobBuilder::default();
         xml::walk(body, "EnumerationResults", |element| match element.path {
-            "/NextMarker" => page.next_marker = element.text.to_owned(),
+            "/NextMarker" if !element.text.is_empty() => page.next_marker = Some(element.text.to_owned()),
             "/Containers/Container/Name" => page.containers.push(element.text.to_owned()),
-            "/Blobs/BlobPrefix/Name" => page.folders.push(name_in(&element)),
-            "/Blobs/Blob" => page.blobs.extend(std::mem::take(&mut draft).finish(include)),
-            path => path
-                .strip_prefix("/Blobs/Blob/")
-                .into_iter()
-                .for_each(|path| draft.add(path, &element, include)),
+            "/Blobs/BlobPrefix/Name" => page.folders.push(decode_name(&element)),
+            "/Blobs/Blob" => page.blobs.extend(std::mem::take(&mut blob).finish(include)),
+            path => {
+                if let Some(path) = path.strip_prefix("/Blobs/Blob/") {
+                    blob.add(path, &element, include);
+                }
+            }
         })?;
         Ok(page)
     }
 }
 
-fn name_in(&Element { text, is_encoded, .. }: &Element<'_>) -> String {
-    if is_encoded { percent_decode_str(text).decode_utf8_lossy().into_owned() } else { text.to_owned() }
+fn decode_name(element: &Element<'_>) -> String {
+    if element.is_encoded {
+        percent_decode_str(element.text).decode_utf8_lossy().into_owned()
+    } else {
+        element.text.to_owned()
+    }
 }
 
-impl Draft {
-    fn add(&mut self, path: &str, element @ &Element { text, .. }: &Element<'_>, include: &[Include]) {
+impl BlobBuilder {
+    /// `path` is the element's path below `Blob`.
+    fn add(&mut self, path: &str, element: &Element<'_>, include: &[Include]) {
+        let text = element.text;
         match path {
-            "Name" => self.object.name = name_in(element),
-            // The id is the query that names it. A snapshot also bears the version that it was taken of.
+            "Name" => self.object.name = decode_name(element),
+            // Our version id is the query parameter that selects the snapshot or version. A snapshot also has the
+            // `VersionId` of the version that it was taken of, which must not replace its own id.
             "Snapshot" if !text.is_empty() => self.object.version_id = format!("snapshot={text}"),
             "VersionId"
                 if !text.is_empty()
@@ -71,14 +83,19 @@ impl Draft {
             {
                 self.object.version_id = format!("versionid={text}");
             }
-            "Properties/Etag" => self.version.etag = unquoted(text),
-            "Properties/Last-Modified" => self.version.modified_at = http_date(text),
+            "Properties/Etag" => self.version.etag = unquote_etag(text),
+            "Properties/Last-Modified" => {
+                self.version.modified_at = parse_http_date(text).unwrap_or_default()
+            }
             "Properties/Content-Length" => self.version.size = text.parse().unwrap_or_default(),
-            "Properties/BlobType" => self.appends = text == "AppendBlob",
+            "Properties/BlobType" => self.is_append_blob = text == "AppendBlob",
             "Properties/ResourceType" => self.is_folder |= text == "directory",
             "Tags/TagSet/Tag/Key" => self.tag.0 = text.to_owned(),
             "Tags/TagSet/Tag/Value" => self.tag.1 = text.to_owned(),
-            "Tags/TagSet/Tag" => self.tags.extend([std::mem::take(&mut self.tag)]),
+            "Tags/TagSet/Tag" => {
+                let (key, value) = std::mem::take(&mut self.tag);
+                self.tags.insert(key, value);
+            }
             _ => {
                 if let Some(name) = path.strip_prefix("Metadata/") {
                     self.is_folder |=
@@ -89,22 +106,24 @@ impl Draft {
         }
     }
 
+    /// Returns `None` for a blob that only stands for a folder.
     fn finish(mut self, include: &[Include]) -> Option<Blob> {
-        let json = |what, pairs: BTreeMap<_, _>| {
-            include.contains(&what).then(|| serde_json::Value::from_iter(pairs).to_string())
+        if self.is_folder || self.object.name.ends_with('/') {
+            return None;
+        }
+        let json_if_included = |kind, pairs: BTreeMap<_, _>| {
+            include.contains(&kind).then(|| serde_json::Value::from_iter(pairs).to_string())
         };
-        let labels =
-            Labels { metadata: json(Include::Metadata, self.metadata), tags: json(Include::Tags, self.tags) };
+        let labels = Labels {
+            metadata: json_if_included(Include::Metadata, self.metadata),
+            tags: json_if_included(Include::Tags, self.tags),
+        };
         if labels != Labels::default() {
             self.version.labels =
-                digest([&labels.metadata, &labels.tags].map(|it| it.as_deref().unwrap_or_default()));
+                digest([&labels.metadata, &labels.tags].map(|json| json.as_deref().unwrap_or_default()));
         }
-        let is_file = !self.is_folder && !self.object.name.ends_with('/');
-        is_file.then_some(Blob {
-            listed: Listed { object: self.object, version: self.version },
-            labels,
-            appends: self.appends,
-        })
+        let listed = Listed { object: self.object, version: self.version };
+        Some(Blob { listed, labels, is_append_blob: self.is_append_blob })
     }
 }
 

@@ -1,144 +1,185 @@
-//! What Azure's refusals mean, and what mends each.
+//! Turns Azure's error responses into faults that say what to change.
 
+use blobsluice_config::{AzureSource, Include};
 use blobsluice_model::Fault;
 use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
 
-use super::Shared;
-use super::account::Credential;
-use crate::http::Reply;
+use super::account::Account;
+use super::auth::Credential;
+use crate::config_path::ConfigPath;
+use crate::http::Response;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Need {
+pub enum Operation {
     ListContainers,
-    List,
-    Read,
+    ListBlobs,
+    ReadBlob,
     ProcessQueue,
 }
 
-impl Need {
-    /// The permission's name and its letter in a SAS, the resource type's, and the role that grants it.
-    fn parts(self) -> ((&'static str, char), (&'static str, char), &'static str) {
+/// A permission or resource type: its name in Azure's portal, and the character that stands for it in a SAS.
+type SasFlag = (&'static str, char);
+
+impl Operation {
+    fn permission(self) -> SasFlag {
         match self {
-            Self::ListContainers => {
-                (("List", 'l'), ("Service", 's'), "Storage Blob Data Reader, on the account")
-            }
-            Self::List => (("List", 'l'), ("Container", 'c'), "Storage Blob Data Reader"),
-            Self::Read => (("Read", 'r'), ("Object", 'o'), "Storage Blob Data Reader"),
-            Self::ProcessQueue => (("Process", 'p'), ("Object", 'o'), "Storage Queue Data Message Processor"),
+            Self::ListContainers | Self::ListBlobs => ("List", 'l'),
+            Self::ReadBlob => ("Read", 'r'),
+            Self::ProcessQueue => ("Process", 'p'),
+        }
+    }
+
+    fn resource_type(self) -> SasFlag {
+        match self {
+            Self::ListContainers => ("Service", 's'),
+            Self::ListBlobs => ("Container", 'c'),
+            Self::ReadBlob | Self::ProcessQueue => ("Object", 'o'),
+        }
+    }
+
+    /// The role that allows this to an Entra ID identity.
+    fn role(self) -> &'static str {
+        match self {
+            Self::ListContainers => "Storage Blob Data Reader on the account",
+            Self::ListBlobs | Self::ReadBlob => "Storage Blob Data Reader",
+            Self::ProcessQueue => "Storage Queue Data Message Processor",
         }
     }
 }
 
-impl Shared {
-    /// Only the code is shown, since Azure's own text can repeat the signature.
-    pub(super) fn explain(&self, reply: &Reply, need: Need) -> Fault {
-        let (code, account) = (reply.code(), &self.account.name);
-        let ((permission, _), _, role) = need.parts();
-        let mend = |cause: String, how: &str, key: &str| {
-            Fault::needs_person(format!("{cause} ({code})"), format!("{how} `{}`", self.place.key(key)))
-        };
-        match (code.as_str(), reply.status) {
+/// An operation that Azure has refused, with the settings that it was tried under.
+pub struct Refusal<'a> {
+    pub operation: Operation,
+    pub account: &'a Account,
+    pub source: &'a AzureSource,
+    pub config: &'a ConfigPath,
+}
+
+impl Refusal<'_> {
+    /// The fault shows only the error's code, because Azure's own message can repeat the signature.
+    pub fn explain(&self, response: &Response) -> Fault {
+        let (code, account, config) = (response.error_code(), &self.account.name, self.config);
+        match (code.as_str(), response.status) {
             ("BlobArchived" | "BlobBeingRehydrated", _) => Fault::bad_file(
                 "the blob is archived",
                 "rehydrate it to the hot or cool tier, and it loads by itself",
             ),
             ("BlobUsesCustomerSpecifiedEncryption", _) => Fault::bad_file(
-                "the blob is encrypted with its writer's own key",
+                "the blob is encrypted with a customer-provided key",
                 "have it written without one",
             ),
-            ("ContainerNotFound" | "ContainerBeingDeleted", _) => mend(
-                format!("the container does not exist in account {account}"),
-                "create it, or change",
-                "container",
+            ("ContainerNotFound" | "ContainerBeingDeleted", _) => Fault::needs_person(
+                format!("the container does not exist in account {account} ({code})"),
+                format!("create it, or change `{config}.container`"),
             ),
-            ("InvalidResourceName", _) if need == Need::List => mend(
-                "Azure allows no container of this name".to_owned(),
-                "use 3 to 63 lower-case letters, digits and `-` in",
-                "container",
+            ("InvalidResourceName", _) if self.operation == Operation::ListBlobs => Fault::needs_person(
+                format!("Azure allows no container of this name ({code})"),
+                format!("use 3 to 63 lower-case letters, digits and `-` in `{config}.container`"),
             ),
             ("QueueNotFound", _) => {
                 Fault::needs_person("the queue does not exist", "create it, or change the trigger's `queue`")
             }
             (_, 401 | 403) | ("ResourceNotFound" | "PublicAccessNotPermitted", _) => {
-                match (self.flaw_of_sas(need), &self.account.credential) {
-                    (Some(flaw), _) => mend(
-                        flaw,
-                        &format!("make a SAS that is valid now, {}, for", self.wanted_of_sas(need)),
-                        "auth",
-                    ),
-                    (_, Credential::Anonymous) => mend(
-                        format!("account {account} does not allow this without signing in"),
-                        "choose another",
-                        "auth.type",
-                    ),
-                    _ if code == "AuthorizationPermissionMismatch" => mend(
-                        format!("the {permission} permission is missing"),
-                        &format!("grant {role}, to the identity in"),
-                        "auth",
-                    ),
-                    _ if code == "ResourceNotFound" => mend(
-                        format!("account {account} is not found at this address"),
-                        "check `account`, and for an emulator put the account's name at the end of",
-                        "endpoint",
-                    ),
-                    _ => mend(
-                        format!("account {account} refuses the credentials or this network"),
-                        "check the account's firewall, this machine's clock and",
-                        "auth",
-                    ),
-                }
+                self.explain_denial(&code)
             }
-            (_, 400 | 414) if need == Need::Read => {
+            (_, 400 | 414) if self.operation == Operation::ReadBlob => {
                 Fault::bad_file(format!("Azure cannot serve this name ({code})"), "rename the blob")
             }
-            _ => mend(
-                format!("account {account} refuses the request"),
-                "check `include`, `container` and",
-                "endpoint",
+            _ => Fault::needs_person(
+                format!("account {account} refuses the request ({code})"),
+                format!("check `include`, `container` and `{config}.endpoint`"),
             ),
         }
     }
 
-    /// All of it at once, so that the next SAS does not fail on something else.
-    fn wanted_of_sas(&self, need: Need) -> String {
-        if need == Need::ProcessQueue {
-            return "of the account, with the Queue service and the Process permission too".to_owned();
+    fn explain_denial(&self, code: &str) -> Fault {
+        let (account, config) = (&self.account.name, self.config);
+        let (cause, remedy) = if let Some(problem) = self.sas_problem() {
+            (
+                problem,
+                format!("make a SAS that is valid now, {}, for `{config}.auth`", self.sas_requirements()),
+            )
+        } else if matches!(self.account.credential, Credential::Anonymous) {
+            (
+                format!("account {account} does not allow this without signing in"),
+                format!("choose another `{config}.auth.type`"),
+            )
+        } else if code == "AuthorizationPermissionMismatch" {
+            let (permission, _) = self.operation.permission();
+            (
+                format!("the {permission} permission is missing"),
+                format!("grant the role {} to the identity in `{config}.auth`", self.operation.role()),
+            )
+        } else if code == "ResourceNotFound" {
+            (
+                format!("account {account} is not found at this address"),
+                format!(
+                    "check `account`, and for an emulator put the account's name at the end of `{config}.endpoint`"
+                ),
+            )
+        } else {
+            (
+                format!("account {account} refuses the credentials or this network"),
+                format!("check the account's firewall, this machine's clock and `{config}.auth`"),
+            )
+        };
+        Fault::needs_person(format!("{cause} ({code})"), remedy)
+    }
+
+    /// Everything that a SAS needs for this source, so that the user's next one does not fail on something else.
+    fn sas_requirements(&self) -> String {
+        if self.operation == Operation::ProcessQueue {
+            return "on the account, with the Queue service and the Process permission too".to_owned();
         }
-        let has_tags = self.source.include.contains(&blobsluice_config::Include::Tags);
-        let permissions = if has_tags { "Read, List and Tags" } else { "Read and List" };
-        let scope = match (self.source.containers.is_some(), self.account.sas("srt").is_some()) {
-            (true, _) => "on the account's Blob service (resource types Service, Container and Object)",
-            (false, true) => "on the Blob service (resource types Container and Object)",
-            (false, false) => "on the container",
+        let permissions = if self.reads_tags() { "Read, List and Tags" } else { "Read and List" };
+        let is_account_sas = self.account.sas_parameter("srt").is_some();
+        let scope = if self.source.containers.is_some() {
+            "on the account's Blob service (resource types Service, Container and Object)"
+        } else if is_account_sas {
+            "on the Blob service (resource types Container and Object)"
+        } else {
+            "on the container"
         };
         format!("with {permissions} {scope}")
     }
 
-    /// Azure gives one code for most faults of a SAS, but its parameters show which it is.
-    fn flaw_of_sas(&self, need: Need) -> Option<String> {
-        let ((permission, letter), (resource, kind), _) = need.parts();
-        let lacks =
-            |parameter, letter| self.account.sas(parameter).is_some_and(|letters| !letters.contains(letter));
-        let time = |parameter| {
-            let text = self.account.sas(parameter)?;
-            let by_day = || text.parse::<NaiveDate>().ok().map(|day| day.and_time(NaiveTime::MIN).and_utc());
-            text.parse::<DateTime<Utc>>().or_else(|_| text.replace('Z', ":00Z").parse()).ok().or_else(by_day)
+    /// What the parameters of the SAS show to be wrong with it. Azure gives the same code for most such problems.
+    fn sas_problem(&self) -> Option<String> {
+        let lacks = |parameter, flag| {
+            self.account.sas_parameter(parameter).is_some_and(|flags| !flags.contains(flag))
         };
-        let wants_tags =
-            need == Need::List && self.source.include.contains(&blobsluice_config::Include::Tags);
-        Some(match (time("st"), time("se")) {
-            (_, Some(expiry)) if expiry < Utc::now() => format!("the SAS expired at {expiry}"),
-            (Some(start), _) if start > Utc::now() => format!("the SAS is not valid before {start}"),
-            _ if lacks("ss", if need == Need::ProcessQueue { 'q' } else { 'b' }) => {
-                "the SAS is not for this service".to_owned()
-            }
-            _ if lacks("srt", kind) => format!("the SAS lacks the {resource} resource type"),
-            _ if lacks("sp", letter) => format!("the SAS lacks the {permission} permission"),
-            _ if need == Need::ListContainers && self.account.sas("sr").is_some() => {
-                "`containers` needs an account SAS".to_owned()
-            }
-            _ if wants_tags && lacks("sp", 't') => "the SAS lacks the Tags permission".to_owned(),
-            _ => return None,
-        })
+        let time = |parameter| self.account.sas_parameter(parameter).and_then(parse_sas_time);
+        let (permission, permission_flag) = self.operation.permission();
+        let (resource_type, resource_type_flag) = self.operation.resource_type();
+        let service_flag = if self.operation == Operation::ProcessQueue { 'q' } else { 'b' };
+        let is_service_sas = self.account.sas_parameter("sr").is_some();
+        if let Some(expiry) = time("se").filter(|expiry| *expiry < Utc::now()) {
+            Some(format!("the SAS expired at {expiry}"))
+        } else if let Some(start) = time("st").filter(|start| *start > Utc::now()) {
+            Some(format!("the SAS is not valid before {start}"))
+        } else if lacks("ss", service_flag) {
+            Some("the SAS is not for this service".to_owned())
+        } else if lacks("srt", resource_type_flag) {
+            Some(format!("the SAS lacks the {resource_type} resource type"))
+        } else if lacks("sp", permission_flag) {
+            Some(format!("the SAS lacks the {permission} permission"))
+        } else if self.operation == Operation::ListContainers && is_service_sas {
+            Some("`containers` needs an account SAS".to_owned())
+        } else if self.operation == Operation::ListBlobs && self.reads_tags() && lacks("sp", 't') {
+            Some("the SAS lacks the Tags permission".to_owned())
+        } else {
+            None
+        }
     }
+
+    fn reads_tags(&self) -> bool {
+        self.source.include.contains(&Include::Tags)
+    }
+}
+
+/// A SAS gives a time to the second, to the minute, or as a date alone.
+fn parse_sas_time(text: &str) -> Option<DateTime<Utc>> {
+    let to_the_minute = || text.replace('Z', ":00Z").parse().ok();
+    let date_alone = || Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN).and_utc());
+    text.parse().ok().or_else(to_the_minute).or_else(date_alone)
 }

@@ -1,5 +1,6 @@
-//! Opens an object over HTTP, and reads ranges of just that version.
+//! Opens an object over HTTP, and reads ranges of only the version that was opened.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,113 +9,135 @@ use blobsluice_model::file::{FileVersion, Labels};
 use blobsluice_model::storage::{Opened, Ranges};
 use blobsluice_model::{Fault, Result};
 use bytes::Bytes;
-use chrono::{DateTime, Utc};
-use reqwest::Method;
+use http::Method;
 
-use super::{Call, Http, Reply};
+use super::client::Client;
+use super::request::Request;
+use super::response::{Response, parse_http_date, unquote_etag};
 
-/// What a service's replies about an object mean.
-pub trait Service: Send + Sync {
-    fn http(&self) -> &Http;
+/// The parts of reading an object that differ between services.
+pub trait ObjectService: Send + Sync {
+    fn client(&self) -> &Client;
 
-    /// `None` if the object, and only the object, does not exist.
-    fn refusal(&self, reply: &Reply) -> Option<Fault>;
+    /// Whether a failed read means that the object does not exist, although its container does.
+    fn is_missing(&self, response: &Response) -> bool;
 
-    /// For an object that can only grow: the header that stays the same until it is replaced.
-    fn growth_mark(&self, _reply: &Reply) -> Option<&'static str> {
+    /// Explains a read that failed for any other reason.
+    fn read_fault(&self, response: &Response) -> Fault;
+
+    /// If the object can only be appended to, the header whose value stays the same until the object is replaced.
+    /// Reads are then pinned to that header and not to the ETag.
+    fn append_only_header(&self, _response: &Response) -> Option<&'static str> {
         None
     }
 }
 
-pub fn unquoted(etag: &str) -> String {
-    etag.trim_matches('"').to_owned()
+/// Opens the object that `request` gets, and reads up to `head` of its first bytes. Returns `None` if it does not
+/// exist. The response is returned too, for the headers that only one service has.
+pub async fn open(
+    service: Arc<dyn ObjectService>,
+    request: Request,
+    head: u64,
+) -> Result<Option<(Opened, Response)>> {
+    // Even when no bytes are wanted this is a GET, because the response to a refused HEAD does not say why.
+    let mut response = service.client().send(&request.clone().range(0..head.max(1))).await?;
+    // An empty object has no range to serve.
+    if response.status == 416 {
+        response = service.client().send(&Request { method: Method::HEAD, ..request.clone() }).await?;
+    }
+    if !response.is_success() {
+        return if service.is_missing(&response) { Ok(None) } else { Err(service.read_fault(&response)) };
+    }
+    let version = FileVersion {
+        etag: unquote_etag(&response.header("etag").unwrap_or_default()),
+        modified_at: response
+            .header("last-modified")
+            .and_then(|date| parse_http_date(&date))
+            .unwrap_or_default(),
+        size: object_size(&response)?,
+        labels: String::new(),
+    };
+    let (version_header, request) = match service.append_only_header(&response) {
+        Some(header) => (header, request),
+        None => ("etag", request.header("if-match", format!("\"{}\"", version.etag))),
+    };
+    let version_value = response.header(version_header).map(Cow::into_owned);
+    let object = PinnedObject { service, request, version_header, version_value, size: version.size };
+
+    let head_length = head.min(version.size);
+    let mut head = response.body.slice(..response.body.len().min(head_length as usize));
+    if (head.len() as u64) < head_length {
+        let rest = object.read(head.len() as u64..head_length).await?;
+        head = [head, rest].concat().into();
+    }
+    let opened = Opened {
+        version,
+        labels: Labels::default(),
+        content_type: response.header("content-type").map(Cow::into_owned),
+        is_folder: false,
+        head,
+        ranges: Arc::new(object),
+    };
+    Ok(Some((opened, response)))
 }
 
-pub fn http_date(text: &str) -> DateTime<Utc> {
-    DateTime::parse_from_rfc2822(text).map(|time| time.to_utc()).unwrap_or_default()
-}
-
-fn ranged(call: &Call, range: Range<u64>) -> Call {
-    let wanted = Some((range.end - range.start) as usize);
-    Call { wanted, ..call.clone() }.with("range", format!("bytes={}-{}", range.start, range.end - 1))
-}
-
-/// Of the whole object.
-fn size(reply: &Reply) -> Result<u64> {
-    let header = reply.header(if reply.status == 206 { "content-range" } else { "content-length" });
-    let size = header.rsplit('/').next().and_then(|size| size.parse().ok());
-    size.ok_or_else(|| {
+/// The size of the whole object, even if the response holds only a range of it.
+fn object_size(response: &Response) -> Result<u64> {
+    let header = response.header(if response.status == 206 { "content-range" } else { "content-length" });
+    header.and_then(|value| value.rsplit('/').next()?.parse().ok()).ok_or_else(|| {
         Fault::needs_person("the store gives no size for the object", "check `endpoint`, and any proxy")
     })
 }
 
-/// Also gives the reply, for the headers that only one service has.
-pub async fn open(service: Arc<dyn Service>, call: Call, head: u64) -> Result<Option<(Opened, Reply)>> {
-    // Always a GET, since a refused HEAD does not say why.
-    let mut reply = service.http().send(&ranged(&call, 0..head.max(1))).await?;
-    if reply.status == 416 {
-        reply = service.http().send(&Call { method: Method::HEAD, ..call.clone() }).await?;
-    }
-    if !reply.is_success() {
-        return service.refusal(&reply).map_or(Ok(None), Err);
-    }
-    let (etag, modified_at) = (unquoted(&reply.header("etag")), http_date(&reply.header("last-modified")));
-    let version = FileVersion { etag, modified_at, size: size(&reply)?, labels: String::new() };
-    let (mark, call) = match service.growth_mark(&reply) {
-        Some(header) => (header, call),
-        None => ("etag", call.with("if-match", format!("\"{}\"", version.etag))),
-    };
-    let pinned = Pinned { service, call, mark: (mark, reply.header(mark)), size: version.size };
-    let wanted = head.min(version.size);
-    let mut start = reply.body.slice(..reply.body.len().min(wanted as usize));
-    if (start.len() as u64) < wanted {
-        start = [start.clone(), pinned.read(start.len() as u64..wanted).await?].concat().into();
-    }
-    let content_type = Some(reply.header("content-type")).filter(|it| !it.is_empty());
-    let opened = Opened {
-        version,
-        labels: Labels::default(),
-        content_type,
-        is_folder: false,
-        head: start,
-        ranges: Arc::new(pinned),
-    };
-    Ok(Some((opened, reply)))
+fn body_starts_at(response: &Response, offset: u64) -> bool {
+    let is_whole_object = response.status == 200;
+    let range = response.header("content-range");
+    (is_whole_object && offset == 0)
+        || range.is_some_and(|range| range.starts_with(&format!("bytes {offset}-")))
 }
 
-struct Pinned {
-    service: Arc<dyn Service>,
-    call: Call,
-    /// A header, and the value that every reply must have.
-    mark: (&'static str, String),
+struct PinnedObject {
+    service: Arc<dyn ObjectService>,
+    request: Request,
+    /// The header that tells this version from others.
+    version_header: &'static str,
+    /// The value that `version_header` had when the object was opened.
+    version_value: Option<String>,
     size: u64,
 }
 
-#[async_trait]
-impl Ranges for Pinned {
-    async fn read(&self, mut range: Range<u64>) -> Result<Bytes> {
-        let moved = || Fault::moved("the file changed while it was being read");
-        let mut pieces = Vec::new();
-        // A reply that breaks off is taken up where it ended, with all its retries anew.
-        while !range.is_empty() {
-            let reply = self.service.http().send(&ranged(&self.call, range.clone())).await?;
-            match reply.status {
-                412 | 416 => return Err(moved()),
-                300.. => return Err(self.service.refusal(&reply).unwrap_or_else(moved)),
-                _ if reply.header(self.mark.0) != self.mark.1 || size(&reply)? < self.size => {
-                    return Err(moved());
-                }
-                _ => {}
+impl PinnedObject {
+    /// Fails unless the response holds bytes of the version that was opened.
+    fn check_version(&self, response: &Response) -> Result<()> {
+        let has_changed = match response.status {
+            412 | 416 => true,
+            300.. if self.service.is_missing(response) => true,
+            300.. => return Err(self.service.read_fault(response)),
+            _ => {
+                response.header(self.version_header).as_deref() != self.version_value.as_deref()
+                    || object_size(response)? < self.size
             }
-            let starts_right = reply.header("content-range").starts_with(&format!("bytes {}-", range.start));
-            if reply.body.is_empty() || !(starts_right || reply.status == 200 && range.start == 0) {
+        };
+        if has_changed { Err(Fault::moved("the file changed while it was being read")) } else { Ok(()) }
+    }
+}
+
+#[async_trait]
+impl Ranges for PinnedObject {
+    async fn read(&self, mut range: Range<u64>) -> Result<Bytes> {
+        let mut pieces = Vec::new();
+        // If a response breaks off, a new request asks for the rest, with a full set of retries.
+        while !range.is_empty() {
+            let response = self.service.client().send(&self.request.clone().range(range.clone())).await?;
+            self.check_version(&response)?;
+            if response.body.is_empty() || !body_starts_at(&response, range.start) {
                 return Err(Fault::needs_person(
                     "the store does not serve the range asked for",
                     "check `endpoint`, and any proxy",
                 ));
             }
-            range.start += reply.body.len() as u64;
-            pieces.push(reply.body);
+            range.start += response.body.len() as u64;
+            pieces.push(response.body);
         }
         Ok(if let [only] = &pieces[..] { only.clone() } else { pieces.concat().into() })
     }

@@ -9,58 +9,69 @@ use blobsluice_model::file::{FileVersion, ObjectName};
 use blobsluice_model::storage::Listed;
 use blobsluice_model::{Fault, Result};
 
-use super::{Folder, is_absent, name, stamp};
-use crate::store::Names;
+use super::io::is_absent;
+use super::name;
+use super::root::Root;
+use super::version::version_of;
+use crate::store::ListQuery;
 
-/// As many as a page from Azure holds.
+/// The most files in one page of a listing. It is the same as Azure's limit.
 pub const PAGE_FILES: usize = 5000;
 
+/// A folder's device and inode, which are the same by whatever link it is reached.
+type FolderId = (u64, u64);
+
 pub struct Walk {
-    folder: Folder,
-    names: Names,
+    root: Root,
+    query: ListQuery,
     started: bool,
-    /// The device and inode of each folder above the listed one.
-    above: Vec<(u64, u64)>,
-    levels: Vec<Level>,
-    /// The first folder that could not be read. It ends the listing once all the others are through.
+    /// The folders from the root down to, but without, the one where the walk starts.
+    above_start: Vec<FolderId>,
+    /// The folders that are being read, with the deepest last.
+    stack: Vec<OpenFolder>,
+    /// The fault of the first folder that could not be read. It is returned after all other files are listed.
     fault: Option<Fault>,
 }
 
-struct Level {
+struct OpenFolder {
     path: PathBuf,
-    /// Empty, or ending in `/`.
-    name: String,
-    identity: (u64, u64),
+    /// The start of the names in this folder. It is empty for the root, and otherwise ends in `/`.
+    prefix: String,
+    id: FolderId,
     entries: ReadDir,
 }
 
 impl Walk {
-    pub fn new(folder: Folder, names: Names) -> Self {
-        Self { folder, names, started: false, above: Vec::new(), levels: Vec::new(), fault: None }
+    pub fn new(root: Root, query: ListQuery) -> Self {
+        Self { root, query, started: false, above_start: Vec::new(), stack: Vec::new(), fault: None }
     }
 
+    /// Returns `None` at the end of a complete listing. This blocks.
     pub fn next_page(&mut self) -> Result<Option<Vec<Listed>>> {
-        if !std::mem::replace(&mut self.started, true) {
+        if !self.started {
+            self.started = true;
             self.start()?;
         }
         let mut page = Vec::new();
         while page.len() < PAGE_FILES
-            && let Some(level) = self.levels.last_mut()
+            && let Some(folder) = self.stack.last_mut()
         {
-            match level.entries.next() {
+            match folder.entries.next() {
                 Some(Ok(entry)) => {
-                    let name = format!("{}{}", level.name, name::shown(&entry.file_name()));
+                    let name = format!("{}{}", folder.prefix, name::escape(&entry.file_name()));
                     page.extend(self.visit(&entry, name));
                 }
                 Some(Err(error)) => {
-                    self.fault.get_or_insert(unlisted(&level.path, &error));
-                    self.levels.pop();
+                    self.fault.get_or_insert(listing_fault(&folder.path, &error));
+                    self.stack.pop();
                 }
-                None => drop(self.levels.pop()),
+                None => {
+                    self.stack.pop();
+                }
             }
         }
         if page.is_empty() {
-            self.folder.check_root()?;
+            self.root.check_readable()?;
             return self.fault.take().map_or(Ok(None), Err);
         }
         page.sort_unstable_by(|a, b| a.object.cmp(&b.object));
@@ -68,13 +79,13 @@ impl Walk {
     }
 
     fn start(&mut self) -> Result<()> {
-        self.folder.check_root()?;
-        let (root, prefix) = (&self.folder.root, &self.names.prefix);
+        self.root.check_readable()?;
+        let (root, prefix) = (&self.root.path, &self.query.prefix);
         match prefix.rsplit_once('/') {
             None => self.enter(root.clone(), String::new()),
-            Some((below, _)) if name::stays_inside(below) => {
+            Some((below, _)) if name::stays_inside_root(below) => {
                 let parents = Path::new(below).ancestors().skip(1);
-                self.above = parents.filter_map(|parent| identity(&root.join(parent)).ok()).collect();
+                self.above_start = parents.filter_map(|parent| folder_id(&root.join(parent)).ok()).collect();
                 self.enter(root.join(below), format!("{below}/"));
             }
             Some(_) => {}
@@ -83,50 +94,53 @@ impl Walk {
     }
 
     fn visit(&mut self, entry: &DirEntry, name: String) -> Option<Listed> {
-        if !name.starts_with(&self.names.prefix) {
+        if !name.starts_with(&self.query.prefix) {
             return None;
         }
         // A broken link is listed as itself, and fails when it is opened.
-        let followed =
+        let follow_link =
             |own: fs::Metadata| if own.is_symlink() { entry.path().metadata().unwrap_or(own) } else { own };
-        let version = match entry.metadata().map(followed) {
+        let version = match entry.metadata().map(follow_link) {
             Ok(metadata) if metadata.is_dir() => {
-                if self.names.nested {
+                if self.query.nested {
                     self.enter(entry.path(), name + "/");
                 }
                 return None;
             }
-            Ok(metadata) => stamp::version(&metadata),
+            Ok(metadata) => version_of(&metadata),
             Err(error) if is_absent(&error) => return None,
+            // A file whose metadata cannot be read is listed anyway, and fails alone when it is opened.
             Err(_) if entry.file_type().is_ok_and(|kind| kind.is_file()) => FileVersion::default(),
             Err(error) => {
-                self.fault.get_or_insert(unlisted(&entry.path(), &error));
+                self.fault.get_or_insert(listing_fault(&entry.path(), &error));
                 return None;
             }
         };
         Some(Listed { object: ObjectName::current(name), version })
     }
 
-    fn enter(&mut self, path: PathBuf, name: String) {
-        match identity(&path).and_then(|identity| Ok((identity, fs::read_dir(&path)?))) {
-            Ok((identity, entries)) => {
-                let mut ancestors = self.above.iter().chain(self.levels.iter().map(|level| &level.identity));
-                // A link to a folder above it leads only to files that have a shorter path.
-                if !ancestors.any(|ancestor| *ancestor == identity) {
-                    self.levels.push(Level { path, name, identity, entries });
+    fn enter(&mut self, path: PathBuf, prefix: String) {
+        match folder_id(&path).and_then(|id| Ok((id, fs::read_dir(&path)?))) {
+            Ok((id, entries)) => {
+                let mut ancestors = self.above_start.iter().chain(self.stack.iter().map(|folder| &folder.id));
+                // A link to an ancestor would loop, and leads only to files that also have a shorter path.
+                if !ancestors.any(|ancestor| *ancestor == id) {
+                    self.stack.push(OpenFolder { path, prefix, id, entries });
                 }
             }
             Err(error) if is_absent(&error) => {}
-            Err(error) => _ = self.fault.get_or_insert(unlisted(&path, &error)),
+            Err(error) => {
+                self.fault.get_or_insert(listing_fault(&path, &error));
+            }
         }
     }
 }
 
-fn identity(folder: &Path) -> io::Result<(u64, u64)> {
+fn folder_id(folder: &Path) -> io::Result<FolderId> {
     folder.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
-fn unlisted(path: &Path, error: &io::Error) -> Fault {
+fn listing_fault(path: &Path, error: &io::Error) -> Fault {
     Fault::needs_person(
         format!("cannot list {}: {error}", path.display()),
         "let this user read it, or move it out of the source",

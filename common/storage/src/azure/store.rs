@@ -1,0 +1,123 @@
+//! Azure Blob Storage as a [`Store`].
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use blobsluice_config::{AzureSource, Include, Resolver, Trigger};
+use blobsluice_model::file::ObjectName;
+use blobsluice_model::storage::{Inbox, Opened, Origin};
+use blobsluice_model::{Fault, Result};
+use futures::{StreamExt, TryStreamExt};
+
+use super::blob_service::BlobService;
+use super::listing::Page;
+use super::queue::StorageQueue;
+use crate::config_path::ConfigPath;
+use crate::http::Response;
+use crate::http::object::{self, ObjectService};
+use crate::store::{BROWSED_PAGES, ListQuery, ONLY_CONTAINER, Pages, Store};
+
+pub struct AzureStore {
+    service: Arc<BlobService>,
+}
+
+impl AzureStore {
+    pub fn new(source: &AzureSource, config: ConfigPath, resolver: &Resolver) -> Result<Self> {
+        Ok(Self { service: Arc::new(BlobService::new(source, config, resolver)?) })
+    }
+
+    fn includes(&self, kind: Include) -> bool {
+        self.service.source.include.contains(&kind)
+    }
+
+    /// Adds the blob's metadata and tags. They come from a listing, so that they equal what a scan sees: response
+    /// headers lose the letter case of metadata names.
+    async fn add_labels(&self, container: &str, object: &ObjectName, opened: &mut Opened) -> Result<()> {
+        match self.service.find_blob(container, object).await? {
+            Some(blob) if blob.listed.version.etag == opened.version.etag || blob.is_append_blob => {
+                opened.version.labels = blob.listed.version.labels;
+                opened.labels = blob.labels;
+                Ok(())
+            }
+            _ => Err(Fault::moved("the blob changed while it was being opened")),
+        }
+    }
+}
+
+#[async_trait]
+impl Store for AzureStore {
+    async fn containers(&self) -> Result<Vec<String>> {
+        let Some(filter) = &self.service.source.containers else {
+            return Ok(vec![ONLY_CONTAINER.to_owned()]);
+        };
+        let mut names = self.service.list_containers(&filter.prefix).await?;
+        names.retain(|name| filter.takes(name));
+        Ok(names)
+    }
+
+    fn list(&self, container: &str, query: ListQuery) -> Pages<'_> {
+        let pages = self.service.list_blobs(container, &query);
+        pages.map_ok(|page| page.blobs.into_iter().map(|blob| blob.listed).collect()).boxed()
+    }
+
+    async fn browse(&self, container: &str, folder: &str) -> Result<Vec<String>> {
+        let names = |page: Page| -> Vec<_> {
+            page.blobs.into_iter().map(|blob| blob.listed.object.name).chain(page.folders).collect()
+        };
+        let pages = self.service.list_blobs(container, &ListQuery::shallow(folder));
+        pages.take(BROWSED_PAGES).map_ok(names).try_concat().await
+    }
+
+    async fn open(&self, container: &str, object: &ObjectName, head: u64) -> Result<Option<Opened>> {
+        let request = self.service.get_blob(container, object)?;
+        let Some((mut opened, response)) = object::open(self.service.clone(), request, head).await? else {
+            return Ok(None);
+        };
+        let is_versioned =
+            self.includes(Include::Versions) && response.headers.contains_key("x-ms-version-id");
+        if is_versioned && object.version_id.is_empty() {
+            // A versioned blob is listed and loaded under its version id. Its bare name would load it twice.
+            return Ok(None);
+        }
+        opened.is_folder = object.name.ends_with('/') || is_folder_placeholder(&response);
+        if !opened.is_folder && (self.includes(Include::Metadata) || self.includes(Include::Tags)) {
+            self.add_labels(container, object, &mut opened).await?;
+        }
+        Ok(Some(opened))
+    }
+
+    fn container_of(&self, origin: &Origin) -> Option<String> {
+        let Origin::Azure { account, container } = origin else { return None };
+        if !account.eq_ignore_ascii_case(&self.service.account.name) {
+            return None;
+        }
+        match &self.service.source.containers {
+            Some(filter) => {
+                (is_container_name(container) && filter.takes(container)).then(|| container.clone())
+            }
+            None => (self.service.account.container.as_ref() == Some(container))
+                .then(|| ONLY_CONTAINER.to_owned()),
+        }
+    }
+
+    fn inbox(&self, trigger: &Trigger, resolver: &Resolver) -> Result<Box<dyn Inbox>> {
+        let Trigger::StorageQueue { queue, endpoint, .. } = trigger else {
+            return Err(Fault::bug("an Azure source can read only a `storage_queue` trigger"));
+        };
+        Ok(Box::new(StorageQueue::new(self.service.clone(), queue, endpoint.as_ref(), resolver)?))
+    }
+
+    fn is_throttled(&self) -> bool {
+        self.service.client().is_throttled()
+    }
+}
+
+fn is_folder_placeholder(response: &Response) -> bool {
+    response.header("x-ms-meta-hdi_isfolder").is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        || response.header_is("x-ms-resource-type", "directory")
+}
+
+/// A container's name from a notification is checked, because it goes into URLs without being encoded.
+fn is_container_name(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-$".contains(&byte))
+}

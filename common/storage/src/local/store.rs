@@ -1,0 +1,70 @@
+//! A local folder as a [`Store`].
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use blobsluice_config::{LocalSource, Resolver};
+use blobsluice_model::Result;
+use blobsluice_model::file::ObjectName;
+use blobsluice_model::storage::Opened;
+use futures::{StreamExt, stream};
+use tokio::sync::Semaphore;
+
+use super::io::blocking;
+use super::root::Root;
+use super::walk::{PAGE_FILES, Walk};
+use super::{file, name};
+use crate::config_path::ConfigPath;
+use crate::store::{BROWSED_PAGES, ListQuery, Pages, Store};
+
+/// How many reads run at once unless `downloads` is set. It is fewer than for a cloud, because each takes a thread.
+const DEFAULT_READERS: usize = 16;
+
+pub struct LocalStore {
+    root: Root,
+    readers: Arc<Semaphore>,
+}
+
+impl LocalStore {
+    pub fn new(source: &LocalSource, config: ConfigPath, resolver: &Resolver) -> Result<Self> {
+        let readers = Arc::new(Semaphore::new(source.downloads.unwrap_or(DEFAULT_READERS)));
+        Ok(Self { root: Root::new(source, &config, resolver)?, readers })
+    }
+}
+
+#[async_trait]
+impl Store for LocalStore {
+    fn list(&self, _container: &str, query: ListQuery) -> Pages<'_> {
+        stream::try_unfold(Walk::new(self.root.clone(), query), |mut walk| {
+            blocking(move || Ok(walk.next_page()?.map(|page| (page, walk))))
+        })
+        .boxed()
+    }
+
+    async fn browse(&self, _container: &str, folder: &str) -> Result<Vec<String>> {
+        let (root, folder) = (self.root.clone(), folder.to_owned());
+        blocking(move || browse_blocking(&root, &folder)).await
+    }
+
+    async fn open(&self, _container: &str, object: &ObjectName, head: u64) -> Result<Option<Opened>> {
+        if !name::stays_inside_root(&object.name) || !object.version_id.is_empty() {
+            return Ok(None);
+        }
+        let _permit = self.readers.acquire().await;
+        let (root, name, readers) = (self.root.clone(), object.name.clone(), self.readers.clone());
+        blocking(move || file::open(&root, &name, head, readers)).await
+    }
+}
+
+fn browse_blocking(root: &Root, folder: &str) -> Result<Vec<String>> {
+    root.check_readable()?;
+    if !folder.is_empty() && !folder.strip_suffix('/').is_some_and(name::stays_inside_root) {
+        return Ok(Vec::new());
+    }
+    let Ok(entries) = std::fs::read_dir(root.path.join(folder)) else { return Ok(Vec::new()) };
+    let paths = entries.flatten().take(BROWSED_PAGES * PAGE_FILES).map(|entry| {
+        let slash = if entry.path().is_dir() { "/" } else { "" };
+        format!("{folder}{}{slash}", name::escape(&entry.file_name()))
+    });
+    Ok(paths.collect())
+}
