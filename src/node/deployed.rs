@@ -178,7 +178,7 @@ impl Deployed {
         faults.truncate(MOST_FAULTS);
         PipelineBeat {
             name,
-            shards: watcher.map(|it| it.found()).unwrap_or_default().pack(),
+            shards: watcher.map(|it| it.discovered_shards()).unwrap_or_default().pack(),
             faults: faults.pack(),
             throttled: self.wired.sources.is_throttled(),
             backlog: self.backlog.load(Ordering::Relaxed),

@@ -54,8 +54,8 @@ pub struct Node {
     slots: Arc<Semaphore>,
     /// Asks for a beat before its time.
     news: Arc<Notify>,
-    /// Has one more owner for each load under way, and one for the service.
-    loads: Arc<()>,
+    /// Counts the loads under way.
+    loads: TaskTracker,
     draining: CancellationToken,
     workers: TaskTracker,
     state: Mutex<State>,
@@ -133,7 +133,7 @@ impl Node {
             url: self.setup.url.clone(),
             roles: self.setup.roles.iter().map(|role| (*role).into()).collect(),
             catalogue: state.catalogue.clone().unwrap_or_default(),
-            loads: Arc::strong_count(&self.loads).saturating_sub(2) as u32,
+            loads: self.loads.len() as u32,
             leaving,
             pipelines: state.pipelines.iter().map(report).collect(),
         }
@@ -164,7 +164,7 @@ impl Node {
                 .flat_map(|share| share.shards.clone());
             if let Some((watcher, _)) = deployed.as_ref().ok().and_then(|deployed| deployed.watching.as_ref())
             {
-                watcher.hold(shards.flat_map(Shard::unpack).collect());
+                watcher.assign_shards(shards.flat_map(Shard::unpack).collect());
             }
         }
     }

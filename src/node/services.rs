@@ -34,7 +34,7 @@ impl Node {
         let operator = rpc::route(OperatorServer::from_arc(self.clone()));
         match () {
             () if self.plays(Role::Loader) => {
-                LoaderService::routes(self.clone(), self.loads.clone()).merge(operator)
+                LoaderService::router(self.clone(), self.loads.clone()).merge(operator)
             }
             () if self.plays(Role::Decoder) => operator,
             () => Router::new(),

@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
-use blobsluice_node::Right;
+use blobsluice_node::Permission;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -34,8 +34,8 @@ struct SignIn {
 
 /// What the caller may do.
 #[utoipa::path(get, path = "/session", responses((status = OK, body = Session)))]
-async fn session(State(api): Shared, Extension(right): Extension<Right>) -> Json<Session> {
-    Json(Session { may_act: right == Right::Act, needs_token: api.access.token.is_some() })
+async fn session(State(api): Shared, Extension(right): Extension<Permission>) -> Json<Session> {
+    Json(Session { may_act: right == Permission::ReadWrite, needs_token: api.access.token.is_some() })
 }
 
 /// Trades a token for a cookie, which lasts twelve hours or until the node stops.
