@@ -18,7 +18,7 @@ Module = tuple[str, ...]
 
 COMMENT_OR_STRING = re.compile(r'//[^\n]*|\'\\?.\'|r(#*)".*?"\1|"(?:\\.|[^"\\])*"', re.DOTALL)
 TEST_MODULE = re.compile(r"#\[cfg\(test\)\]\s*mod (\w+);")
-INLINE_TESTS = re.compile(r"#\[cfg\(test\)\]\s*mod \w+ \{.*", re.DOTALL)
+INLINE_TESTS = re.compile(r"#\[cfg\(test\)\]\s*(#\[[^\]]*\]\s*)*mod \w+ \{.*", re.DOTALL)
 USE = re.compile(r"\buse\s+([^;]+);")
 PATH = re.compile(r"(?<![\w:$])(?:\w+::)+\w+")
 INNERMOST_BRACES = re.compile(r"((?:\w+::)*)\{([^{}]*)\}")

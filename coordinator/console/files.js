@@ -9,7 +9,7 @@ import { badge, button, empty, faultNote, live, note, panel, prose, refresh, tab
 /** @typedef {import("./widgets.js").Visit} Visit */
 
 const STATES = ["failed", "held", "queued", "loaded", "skipped", "superseded", "deleted"];
-const MOST_REJECTS = 200;
+const MAX_REJECTS = 200;
 
 /** @param {string} name @param {Visit} visit */
 export function filesTab(name, { signal, mayAct, query }) {
@@ -76,10 +76,10 @@ export function rejectsTab(name, { signal, query }) {
   const file = query.get("file") ?? "";
   const draw = (/** @type {import("./api.js").Journal} */ { rejects }) => [
     rejects.length ? rejectList(rejects) : empty("No rejected rows", "A row that cannot be loaded exactly shows here, with its line and its raw text."),
-    rejects.length === MOST_REJECTS && h("p", { class: "hint" }, prose(`These are the first ${MOST_REJECTS}. The table \`_blobsluice.rejects\` has them all.`)),
+    rejects.length === MAX_REJECTS && h("p", { class: "hint" }, prose(`These are the first ${MAX_REJECTS}. The table \`_blobsluice.rejects\` has them all.`)),
   ];
   return panel(
     file && h("div", { class: "bar" }, h("h2", { class: "wrap" }, file), h("a", { class: "push", href: `#/${pipelinePath(name, "rejects")}` }, "Show the rejects of all files")),
-    live(signal, () => call("GET", pipelinePath(name, "journal", { file, limit: String(MOST_REJECTS) })), draw),
+    live(signal, () => call("GET", pipelinePath(name, "journal", { file, limit: String(MAX_REJECTS) })), draw),
   );
 }

@@ -9,7 +9,7 @@ import { button, empty, live, panel, refresh, table, time } from "./widgets.js";
 /** @typedef {import("./api.js").Table} Table */
 /** @typedef {import("./api.js").Journal} Journal */
 
-const MOST_TABLES = 200;
+const MAX_TABLES = 200;
 
 /** @param {string} name @param {import("./widgets.js").Visit} visit */
 export function tablesTab(name, { signal, mayAct }) {
@@ -28,13 +28,13 @@ export function tablesTab(name, { signal, mayAct }) {
   };
   const draw = (/** @type {[Table[], Journal]} */ [tables, journal]) => {
     if (!tables.length) return empty("No tables", search.value ? "Change the search." : "A table is made when its first file loads.");
-    const schemas = [...Map.groupBy(tables.slice(0, MOST_TABLES), (it) => it.schema)];
+    const schemas = [...Map.groupBy(tables.slice(0, MAX_TABLES), (it) => it.schema)];
     return [
       ...schemas.map(([schema, members]) => [h("h3", {}, `Schema ${schema}`), h("div", { class: "list" }, members.map((it) => entry(it, journal)))]),
-      tables.length > MOST_TABLES && h("p", { class: "hint" }, `These are the first ${MOST_TABLES}. Search for the others.`),
+      tables.length > MAX_TABLES && h("p", { class: "hint" }, `These are the first ${MAX_TABLES}. Search for the others.`),
     ];
   };
   const get = (/** @type {string} */ rest, /** @type {Record<string, string>} */ query) => call("GET", pipelinePath(name, rest, query));
-  const load = () => Promise.all([get("tables", { search: search.value, limit: String(MOST_TABLES + 1) }), get("journal", { limit: "200" })]);
+  const load = () => Promise.all([get("tables", { search: search.value, limit: String(MAX_TABLES + 1) }), get("journal", { limit: "200" })]);
   return panel(h("div", { class: "bar" }, search), live(signal, load, draw));
 }

@@ -163,7 +163,7 @@ impl Inspector for Decoder {
                 let outcome = match &item.action {
                     Action::Record { outcome: Outcome::Failed { fault, .. }, .. } if !force => {
                         let (file, cause) = (&item.write.file.path, fault.located_cause());
-                        let remedy = fault.remedy.as_deref().unwrap_or("mend it");
+                        let remedy = fault.remedy.as_deref().unwrap_or("fix it");
                         return Err(refusal(&format!("{file}, which can no longer be read: {cause}"))
                             .with_remedy(format!("{remedy}; or add `--force` to drop its rows")));
                     }

@@ -10,8 +10,8 @@ use indexmap::IndexMap;
 /// A server logs a cause once no file has added to it for this long, or once it has waited for a minute.
 const QUIET: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
-const MOST_CAUSES: usize = 1000;
-const MOST_NAMED: usize = 4;
+const MAX_CAUSES: usize = 1000;
+const MAX_NAMED: usize = 4;
 
 /// Warnings and failures that wait to be logged. Dropping it logs those that are left.
 pub struct Messages {
@@ -66,11 +66,11 @@ impl Messages {
         if gathered.last_file != file {
             (gathered.last_file, gathered.files, gathered.latest) =
                 (file.to_owned(), gathered.files + 1, now);
-            if gathered.first_files.len() < MOST_NAMED {
+            if gathered.first_files.len() < MAX_NAMED {
                 gathered.first_files.push(file.to_owned());
             }
         }
-        let is_full = by_cause.len() >= MOST_CAUSES;
+        let is_full = by_cause.len() >= MAX_CAUSES;
         drop(by_cause);
         if is_full {
             self.log_all();
@@ -81,7 +81,7 @@ impl Messages {
         let due: Vec<_> = self.held().extract_if(.., |_, gathered| is_due(gathered)).collect();
         for (_, Gathered { is_failure, text, remedy, first_files, files, .. }) in due {
             let Some((file, others)) = first_files.split_first() else { continue };
-            let count = match (others.join(", "), files > MOST_NAMED as u64) {
+            let count = match (others.join(", "), files > MAX_NAMED as u64) {
                 (others, _) if others.is_empty() => others,
                 (others, false) => format!(" ({} in all, with {others})", counted(files, "file")),
                 (others, true) => format!(" ({} in all, such as {others})", counted(files, "file")),

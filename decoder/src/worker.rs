@@ -17,7 +17,7 @@ use tracing::Instrument;
 use crate::decoder::Decoder;
 
 /// An event that so many decoders took and never finished is taken to have killed them.
-const MOST_DEATHS: u64 = 4;
+const MAX_DEATHS: u64 = 4;
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
 /// The most events of throttling sources that wait without holding a slot.
 const MAX_WAITING: usize = 1000;
@@ -123,7 +123,7 @@ impl Worker {
     }
 
     async fn work(&self, event: FileEvent, deaths: u64) -> Summary {
-        if deaths < MOST_DEATHS {
+        if deaths < MAX_DEATHS {
             return self.decoder.handle(&event, None).await;
         }
         let is_dataset = |name| {

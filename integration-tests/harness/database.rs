@@ -95,7 +95,7 @@ impl Database {
         let url = self.url.clone();
         let client = block_on(async move {
             let (client, connection) = tokio_postgres::connect(&url, NoTls).await?;
-            tokio::spawn(connection);
+            blobsluice_tasks::spawn("talking to PostgreSQL", connection);
             Ok::<_, Failure>(client)
         })?;
         Ok(slot.insert(Arc::new(client)).clone())

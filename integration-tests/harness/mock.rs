@@ -54,7 +54,10 @@ impl Mock {
         let address = block_on(async {
             let server = blobsluice_node::Server::bind(([127, 0, 0, 1], 0).into(), None).await.unwrap();
             let address = server.address;
-            tokio::spawn(server.serve(axum::Router::new().fallback(handle), Default::default()));
+            blobsluice_tasks::spawn(
+                "serving a mock",
+                server.serve(axum::Router::new().fallback(handle), Default::default()),
+            );
             address
         });
         Self { url: format!("http://{address}"), log }

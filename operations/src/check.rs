@@ -15,9 +15,9 @@ use utoipa::ToSchema;
 use crate::operator::Operator;
 
 /// The listing stops once the rules have matched this many files.
-const MOST_MATCHED: usize = 200_000;
+const MAX_MATCHED: usize = 200_000;
 /// The length of each list of file names, table names and warnings.
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 const PREVIEWS_PER_RULE: usize = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -52,11 +52,11 @@ impl RuleCheck {
     fn add(&mut self, shard: &Shard, file: &RoutedFile) {
         self.files += 1;
         self.bytes += file.version.size;
-        if self.first_files.len() < MOST_NAMED {
+        if self.first_files.len() < MAX_NAMED {
             self.first_files.push(shard.path(&file.object.name));
         }
         if let Some(target) = &file.route.target
-            && self.first_tables.len() < MOST_NAMED
+            && self.first_tables.len() < MAX_NAMED
         {
             self.first_tables.insert(format!("{}.{}", target.table.schema, target.table.name));
         }
@@ -116,7 +116,7 @@ impl Operator {
                 }
             };
             for name in &page.unmatched {
-                if report.warnings.len() < MOST_NAMED && self.pipeline.is_left_out_as_scratch(name) {
+                if report.warnings.len() < MAX_NAMED && self.pipeline.is_left_out_as_scratch(name) {
                     report.warnings.extend(delta_warning(&page.shard.path(name)));
                 }
             }
@@ -130,7 +130,7 @@ impl Operator {
                 }
             }
             matched += page.matched.len();
-            if matched >= MOST_MATCHED {
+            if matched >= MAX_MATCHED {
                 report.is_partial = true;
                 break;
             }

@@ -8,8 +8,8 @@ use utoipa::ToSchema;
 
 use crate::operator::Operator;
 
-const MOST_FOLDERS: usize = 1000;
-const MOST_FILES: usize = 50;
+const MAX_FOLDERS: usize = 1000;
+const MAX_FILES: usize = 50;
 
 /// Each needs the secrets of either the sources or the Destination, so that a node of one role can run it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,8 +87,8 @@ impl Operator {
         names.sort_unstable();
         let (mut folders, mut files): (Vec<_>, Vec<_>) =
             names.into_iter().partition(|name| name.ends_with('/'));
-        folders.truncate(MOST_FOLDERS);
-        files.truncate(MOST_FILES);
+        folders.truncate(MAX_FOLDERS);
+        files.truncate(MAX_FILES);
         let containers = shards.into_iter().map(|shard| shard.container).collect();
         Ok(FolderContents { containers, folders, files })
     }

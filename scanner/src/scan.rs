@@ -22,7 +22,7 @@ use crate::events::gather;
 
 /// With two, the next page is listed while the ledger answers for the current one.
 const PAGES_AT_ONCE: usize = 2;
-const MOST_DELTA_WARNINGS: usize = 20;
+const MAX_DELTA_WARNINGS: usize = 20;
 
 #[derive(Clone)]
 pub struct Scanner {
@@ -171,7 +171,7 @@ impl<'a> Scan<'a> {
         let pipeline = &self.scanner.pipeline;
         self.result.summary.files_unmatched += 1;
         if pipeline.is_left_out_as_scratch(name) {
-            if self.result.warnings.len() < MOST_DELTA_WARNINGS {
+            if self.result.warnings.len() < MAX_DELTA_WARNINGS {
                 self.result.warnings.extend(delta_warning(&self.shard.path(name)));
             }
         } else if pipeline.nearly_takes(name) {

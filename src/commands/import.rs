@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::outcome::{Failure, Report};
 use super::pipeline_file::read_text;
 
-const MOST_NAME_CHARS: usize = 100;
+const MAX_NAME_CHARS: usize = 100;
 
 pub fn import(path: &Path) -> Result<Report, Failure> {
     let text = pipeline(&read_text(path)?).map_err(|mistake| Failure::in_file(path, mistake))?;
@@ -30,7 +30,7 @@ fn pipeline(text: &str) -> Result<String, Mistake> {
     let seed = Seed(&file["seed"]);
     let name = file["name"].as_str().filter(|name| !name.is_empty()).unwrap_or("imported");
     let allowed = |c: char| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' };
-    let name: String = name.chars().map(allowed).take(MOST_NAME_CHARS).collect();
+    let name: String = name.chars().map(allowed).take(MAX_NAME_CHARS).collect();
 
     // Values are written as JSON, which is valid YAML and quotes whatever needs it.
     let mut source = String::new();

@@ -59,7 +59,7 @@ impl Progress {
             let Totals { summary, finished_events } = &*self.totals();
             let mut text = format!("{summary}; {} rows read", HumanCount(components.decoder.rows_decoded()));
             if components.sources.is_throttled() {
-                text += "; deferred, as the storage is throttling";
+                text += "; deferred, as the storage is overloaded or failing";
             }
             if bar.is_hidden() && logged_at.elapsed() > LOG_INTERVAL {
                 tracing::info!("{text}");

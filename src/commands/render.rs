@@ -10,8 +10,8 @@ use comfy_table::{Table, presets};
 
 use crate::log::{self, escape_controls};
 
-const MOST_CELL_CHARS: usize = 100;
-const MOST_UNCHECKED_FILES: usize = 10;
+const MAX_CELL_CHARS: usize = 100;
+const MAX_UNCHECKED_FILES: usize = 10;
 
 pub fn check(report: &CheckReport) -> String {
     let mut text = String::new();
@@ -126,7 +126,7 @@ fn table_row(table: &TableState) -> [String; 5] {
 
 pub fn verify(report: &VerifyReport) -> String {
     let mut text = String::new();
-    for finding in report.not_checked.iter().take(MOST_UNCHECKED_FILES).chain(&report.differences) {
+    for finding in report.not_checked.iter().take(MAX_UNCHECKED_FILES).chain(&report.differences) {
         text += &escape_controls(&format!("{}: {}", finding.file, finding.difference));
         text += "\n";
     }
@@ -178,7 +178,7 @@ fn grid<H: ToString, R: IntoIterator<Item = String>>(
 }
 
 fn shortened(text: &str) -> String {
-    match text.char_indices().nth(MOST_CELL_CHARS) {
+    match text.char_indices().nth(MAX_CELL_CHARS) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }

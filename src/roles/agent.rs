@@ -11,6 +11,7 @@ use blobsluice_node::Readiness;
 use blobsluice_proto::{Assignment, Beat, PipelineBeat, PipelineSpec, Role};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::config::{AgentConfig, LoaderLocation};
 use super::coordinator_link::CoordinatorLink;
@@ -27,8 +28,8 @@ pub struct Agent {
     pub(super) config: AgentConfig,
     /// Asks for a heartbeat before the next is due.
     pub(super) heartbeat_now: Arc<Notify>,
-    /// Has one more owner for each load under way, and one for the service.
-    pub(super) loads: Arc<()>,
+    /// Counts the loads that are under way.
+    pub(super) loads: TaskTracker,
     workers: WorkerPool,
     state: Mutex<State>,
 }
@@ -47,7 +48,7 @@ impl Agent {
         Arc::new(Self {
             config,
             heartbeat_now: Arc::default(),
-            loads: Arc::default(),
+            loads: TaskTracker::new(),
             workers: WorkerPool::new(),
             state: Mutex::default(),
         })
@@ -111,7 +112,7 @@ impl Agent {
             url: self.config.url.clone(),
             roles: self.config.roles.iter().map(|role| (*role).into()).collect(),
             catalogue: state.catalogue.clone().unwrap_or_default(),
-            loads: Arc::strong_count(&self.loads).saturating_sub(2) as u32,
+            loads: self.loads.len() as u32,
             leaving: false,
             pipelines: pipelines.collect(),
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use blobsluice_bus::{MemoryQueue, Nats};
 use blobsluice_config::{Pipeline, Resolver};
 use blobsluice_loader::PipelineLoader;
-use blobsluice_loader::keys::Keys;
+use blobsluice_loader::keys::IdempotencyKeys;
 use blobsluice_model::event::{Lane, Queue};
 use blobsluice_model::load::Loader;
 use blobsluice_model::{Fault, Result};
@@ -35,7 +35,7 @@ pub struct TrustedFile {
 /// Where the loader is that this node's batches go to.
 pub enum LoaderLocation {
     /// In this process, with this store of idempotency keys.
-    Local(Arc<dyn Keys>),
+    Local(Arc<dyn IdempotencyKeys>),
     /// On the loader nodes that the coordinator names.
     Assigned(Arc<Loaders>),
     /// Behind one load balancer.

@@ -20,7 +20,7 @@ use tracing::Span;
 
 use super::backlog::{self, Queues};
 use super::config::AgentConfig;
-use super::recent_faults::{MOST_FAULTS, RecentFaults};
+use super::recent_faults::{MAX_FAULTS, RecentFaults};
 use super::worker_pool::WorkerPool;
 use crate::wiring::Components;
 
@@ -135,7 +135,7 @@ impl RunningPipeline {
     /// Sets the shards that this node scans, if it is a scanner.
     pub fn assign(&self, shards: BTreeSet<Shard>) {
         if let Some(scanning) = &self.scanning {
-            self.span.in_scope(|| scanning.watcher.hold(shards));
+            self.span.in_scope(|| scanning.watcher.assign_shards(shards));
         }
     }
 
@@ -154,14 +154,14 @@ impl RunningPipeline {
         let mut faults = node_faults.to_vec();
         if let Some(Scanning { watcher, backlog_events, .. }) = &self.scanning {
             faults.extend(watcher.faults());
-            report.shards = watcher.found().pack();
+            report.shards = watcher.discovered_shards().pack();
             report.backlog = backlog_events.load(Ordering::Relaxed);
             report.scanned_at = watcher.scanned_at();
         }
         faults.extend(self.outcomes.faults.current());
         metrics::gauge!("blobsluice_pipeline_faults", "pipeline" => report.name.clone())
             .set(faults.len() as f64);
-        faults.truncate(MOST_FAULTS);
+        faults.truncate(MAX_FAULTS);
         PipelineBeat { faults: faults.pack(), ..report }
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use blobsluice_model::Fault;
 
 /// The most faults that a node keeps, or reports, for one pipeline.
-pub const MOST_FAULTS: usize = 20;
+pub const MAX_FAULTS: usize = 20;
 /// The time that a scan is given to meet a fault again, once its interval is over.
 const GRACE: Duration = Duration::from_secs(10);
 
@@ -30,7 +30,7 @@ impl RecentFaults {
             None => tracing::error!(remedy = fault.remedy, "{}", fault.cause),
         }
         faults.insert(0, (fault, Instant::now()));
-        faults.truncate(MOST_FAULTS);
+        faults.truncate(MAX_FAULTS);
     }
 
     pub fn current(&self) -> Vec<Fault> {

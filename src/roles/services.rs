@@ -29,7 +29,7 @@ impl Agent {
     pub fn grpc_routes(self: &Arc<Self>) -> Router {
         let operations = rpc::route(OperatorServer::from_arc(self.clone()));
         if self.config.has_role(Role::Loader) {
-            LoaderService::routes(self.clone(), self.loads.clone()).merge(operations)
+            LoaderService::router(self.clone(), self.loads.clone()).merge(operations)
         } else if self.config.has_role(Role::Decoder) {
             operations
         } else {

@@ -150,7 +150,7 @@ impl Rule {
     pub(crate) const ROUTING_KEYS: &[&str] =
         &["folder", "nested", "mapping", "pattern", "table", "schema", "no_extension"];
 
-    const MOST_SKIPPED_AT_BOTTOM: u64 = 10_000;
+    const MAX_SKIPPED_AT_BOTTOM: u64 = 10_000;
 
     pub fn settle(&self) -> Duration {
         self.settle.unwrap_or(Duration::from_secs(if self.mapping == Mapping::Datasets { 60 } else { 0 }))
@@ -179,8 +179,8 @@ impl Rule {
                 return Err(Mistake::new(*key, format!("it is the same as `{other}`"), "change one of them"));
             }
         }
-        if self.skip_bottom > Self::MOST_SKIPPED_AT_BOTTOM {
-            let remedy = format!("use {} or less", Self::MOST_SKIPPED_AT_BOTTOM);
+        if self.skip_bottom > Self::MAX_SKIPPED_AT_BOTTOM {
+            let remedy = format!("use {} or less", Self::MAX_SKIPPED_AT_BOTTOM);
             return Err(Mistake::new("skip_bottom", "too many rows would wait in memory", remedy));
         }
         match (self.format, self.records.as_deref()) {

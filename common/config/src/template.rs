@@ -137,7 +137,7 @@ impl Resolver {
         }
         let content = std::fs::read(self.secret_file(Path::new(text.expose_secret()), key)?);
         let fault = |error| {
-            Fault::needs_person(format!("cannot read the file that `{key}` names: {error}"), "mend its path")
+            Fault::needs_person(format!("cannot read the file that `{key}` names: {error}"), "fix its path")
         };
         content.map(Into::into).map_err(fault)
     }
@@ -197,7 +197,7 @@ impl Resolver {
                 std::fs::read_to_string(self.secret_file(Path::new(path), key)?).map_err(|error| {
                     Fault::needs_person(
                         format!("cannot read {path}: {error}"),
-                        format!("mend the path in `{key}`"),
+                        format!("fix the path in `{key}`"),
                     )
                 })?;
             return Ok(content.trim_end_matches(['\r', '\n']).to_owned());

@@ -66,8 +66,8 @@ pub struct Summary {
 
 impl Summary {
     /// Failures past this many are only counted. `status` lists them all.
-    const MOST_FAILURES: usize = 10_000;
-    const MOST_ERRORS: usize = 100;
+    const MAX_FAILURES: usize = 10_000;
+    const MAX_ERRORS: usize = 100;
 
     pub fn add(&mut self, other: Self) {
         self.files_loaded += other.files_loaded;
@@ -81,12 +81,12 @@ impl Summary {
         self.rows_loaded += other.rows_loaded;
         self.rows_rejected += other.rows_rejected;
         self.bytes_read += other.bytes_read;
-        self.failures.extend(other.failures.into_iter().take(Self::MOST_FAILURES - self.failures.len()));
+        self.failures.extend(other.failures.into_iter().take(Self::MAX_FAILURES - self.failures.len()));
         other.errors.into_iter().for_each(|fault| self.add_error(fault));
     }
 
     pub fn add_error(&mut self, fault: Fault) {
-        if self.errors.len() < Self::MOST_ERRORS && !self.errors.contains(&fault) {
+        if self.errors.len() < Self::MAX_ERRORS && !self.errors.contains(&fault) {
             self.errors.push(fault);
         }
     }

@@ -311,7 +311,7 @@ impl Table {
                     "the key {} of {} is {}, and as text its values would no longer match the files' spelling",
                     self.columns[at].name, self.name, self.columns[at].kind
                 ),
-                "mend the file, or declare the column as `text` in `columns` and run `resync --rebuild`",
+                "fix the file, or declare the column as `text` in `columns` and run `resync --rebuild`",
             )),
             None => Ok(table),
         }

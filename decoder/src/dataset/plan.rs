@@ -117,7 +117,7 @@ fn obstacle_in(group: &[FileFacts<'_>]) -> Option<Obstacle> {
     } else if let Some(failed) = group.iter().find(|file| file.state == State::Failed) {
         return held(
             format!("{} has failed", failed.path),
-            "mend or `skip` that file, or send a newer `full`",
+            "fix or `skip` that file, or send a newer `full`",
         );
     } else if let Some(part) = group.iter().find(|file| file.state == State::Withdrawn) {
         return held(

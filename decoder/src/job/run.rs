@@ -10,7 +10,7 @@ use blobsluice_model::{Fault, Result};
 use super::{Done, Job, Stop};
 
 /// Enough attempts for a survey of the head, one of the whole file, and a table that changed in between.
-const MOST_ROUNDS: usize = 4;
+const MAX_ROUNDS: usize = 4;
 
 impl Job<'_> {
     /// Loads the files, and adds what was committed to `summary`.
@@ -20,7 +20,7 @@ impl Job<'_> {
         if self.mode == WriteModeKind::Rebuild {
             self.fit(&mut tables).await?;
         }
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             match self.stream(self.plan(&tables), &tables).await {
                 Ok(Some(done)) => {
                     if self.mode != WriteModeKind::Compare {

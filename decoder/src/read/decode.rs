@@ -17,7 +17,7 @@ use crate::sink::{Batches, Hints, Notes, Output, Sink, Work};
 use crate::unpack::Member;
 
 /// The ledger keeps a file's warnings, and an archive may have some for each member.
-const MOST_WARNINGS: usize = 20;
+const MAX_WARNINGS: usize = 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Decoded {
@@ -35,7 +35,7 @@ impl Decoded {
         let had_rows: HashSet<&str> =
             before.iter().filter(|it| it.rows > 0).map(|fed| &*fed.member).collect();
         let emptied =
-            self.empty.iter().filter(|member| had_rows.contains(member.as_str())).take(MOST_WARNINGS);
+            self.empty.iter().filter(|member| had_rows.contains(member.as_str())).take(MAX_WARNINGS);
         let warning = "it had rows and now has none; if it was cut short, have it sent again";
         self.warnings.extend(emptied.map(|member| in_member(member, warning)));
     }
@@ -71,7 +71,7 @@ pub fn decode(
         decoded.rows_rejected += notes.rejected;
         decoded.rows_skipped += notes.skipped;
         decoded.warnings.extend(notes.warnings.iter().map(|(_, warning)| in_member(&name, warning)));
-        decoded.warnings.truncate(MOST_WARNINGS);
+        decoded.warnings.truncate(MAX_WARNINGS);
         Ok(())
     })?;
     decoded.warnings.extend((!is_taken).then(|| "no rule takes any member of this archive".to_owned()));

@@ -251,7 +251,7 @@ impl<'a> Sink<'a> {
 
     pub fn reject(&mut self, line: u64, reason: &str, raw: &str) -> Result<(), Halt> {
         if self.rule.on_bad_row == OnBadRow::Fail {
-            let remedy = "mend the row, or set `on_bad_row: reject` to load the others";
+            let remedy = "fix the row, or set `on_bad_row: reject` to load the others";
             return Err(Fault::bad_file(storable(reason), remedy).at_line(line).into());
         }
         self.notes.rejected += 1;

@@ -10,7 +10,7 @@ use crate::excerpt::excerpt;
 use crate::typing::{approximate, shown};
 
 /// How many rows may follow the totals, such as an average or the date of a report.
-const MOST_FOOTERS: usize = 3;
+const MAX_FOOTERS: usize = 3;
 /// In a column with fewer numbers than this, the last is often the sum of the others by chance.
 const MANY_TERMS: u64 = 4;
 #[rustfmt::skip]
@@ -79,10 +79,10 @@ impl Totals {
             sum.add(kind, view, rows);
         }
         let all_rows = self.rows + rows as u64;
-        self.candidates.retain(|it| all_rows - it.rows_above <= 1 + MOST_FOOTERS as u64);
+        self.candidates.retain(|it| all_rows - it.rows_above <= 1 + MAX_FOOTERS as u64);
         let has_number =
             |row: &usize| columns.iter().any(|(kind, view)| kind.is_number() && !view.is_null(*row));
-        let ending = (rows.saturating_sub(1 + MOST_FOOTERS)..rows).filter(has_number);
+        let ending = (rows.saturating_sub(1 + MAX_FOOTERS)..rows).filter(has_number);
         let last = ending.clone().next_back();
         for row in ending {
             self.last_line = u64::from_le_bytes(lines[row]);

@@ -53,13 +53,13 @@ impl Doubt {
                 "set `date_order` to `dmy` or `mdy`, in a rule of its own if other files differ"
             }
             Question::BothDateOrders => {
-                "mend the file, or set `date_order` and declare the type in `columns`, which rejects the others"
+                "fix the file, or set `date_order` and declare the type in `columns`, which rejects the others"
             }
             Question::Separator => {
                 "set `decimal_separator` to `.` or `,`, in a rule of its own if other files differ"
             }
             Question::BothSeparators => {
-                "mend the file, or set `decimal_separator` and declare the type in `columns`, which rejects the others"
+                "fix the file, or set `decimal_separator` and declare the type in `columns`, which rejects the others"
             }
             Question::DecimalComma => {
                 "declare it as `text` in `columns`, or set `decimal_separator` to `,`, in a rule of its own if other files differ"

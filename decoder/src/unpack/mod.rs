@@ -19,7 +19,7 @@ pub use self::content::Content;
 use crate::file::File;
 use crate::halt::Halt;
 
-const MOST_CODECS: usize = 4;
+const MAX_CODECS: usize = 4;
 /// A plain file, or one member of an archive.
 pub struct Member<'a> {
     /// The member's path in its archive. Empty for a plain file.
@@ -122,8 +122,8 @@ impl<'a> Walk<'a> {
     {
         let mut layers = 0;
         while let Some(codec) = codec::choose(name.codecs.get(layers).copied(), &content.start)? {
-            if layers == MOST_CODECS {
-                let cause = format!("the file is compressed more than {MOST_CODECS} times over");
+            if layers == MAX_CODECS {
+                let cause = format!("the file is compressed more than {MAX_CODECS} times over");
                 return Err(Fault::bad_file(cause, "compress it once"));
             }
             packing.push(codec.to_string());

@@ -49,7 +49,7 @@ pub fn explain(error: &Error, key: &str, text: &str) -> Mistake {
         }
         _ if said.contains("flow") => mistake(
             "the brackets or commas do not match",
-            "mend them, and put single quotes around a value that holds `${`, a bracket or a comma",
+            "fix them, and put single quotes around a value that holds `${`, a bracket or a comma",
         ),
         _ if !before.contains(": ") => mistake(
             "the line does not fit with those above it",

@@ -105,7 +105,7 @@ impl<'a> Records<'a> {
 pub fn unclosed_quote(line: u64) -> Fault {
     Fault::bad_file(
         "a quote opens in this record and is never closed",
-        "mend the file, or set `quote`, `escape` or `never_quoted` to match it",
+        "fix the file, or set `quote`, `escape` or `never_quoted` to match it",
     )
     .at_line(line)
 }

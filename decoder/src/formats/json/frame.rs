@@ -27,7 +27,7 @@ pub fn malformed(cause: impl Display) -> Fault {
     Fault::bad_file(
         format!("this is not JSON: {cause}"),
         format!(
-            "mend the file; if it has one record on each line, load the good ones by {}",
+            "fix the file; if it has one record on each line, load the good ones by {}",
             read_as(Format::Jsonl)
         ),
     )

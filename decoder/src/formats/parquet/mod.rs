@@ -30,7 +30,7 @@ use crate::unpack::Content;
 
 /// About what the rows that are decoded at once take in the file, uncompressed.
 const STEP_BYTES: i64 = 1 << 20;
-const MOST_STEP_ROWS: i64 = 2048;
+const MAX_STEP_ROWS: i64 = 2048;
 
 pub struct Parquet;
 
@@ -141,7 +141,7 @@ fn batches(
 ) -> Result<ParquetRecordBatchReader, Fault> {
     let groups = metadata.metadata().row_groups().iter();
     let row_bytes = groups.map(|group| group.total_byte_size() / group.num_rows().max(1)).max().unwrap_or(1);
-    let rows = (STEP_BYTES / row_bytes.max(1)).clamp(1, MOST_STEP_ROWS) as usize;
+    let rows = (STEP_BYTES / row_bytes.max(1)).clamp(1, MAX_STEP_ROWS) as usize;
     let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata.clone());
     builder.with_projection(columns).with_batch_size(rows).build().map_err(damaged)
 }

@@ -23,9 +23,9 @@ use crate::unpack::{Content, most_expanded, too_expanded};
 type Workbook = calamine::Xlsx<Cursor>;
 
 /// The library holds a workbook's shared strings in memory.
-const MOST_SHARED_STRINGS: u64 = 2 << 30;
+const MAX_SHARED_STRINGS: u64 = 2 << 30;
 const SHARED_STRINGS: &str = "xl/sharedStrings.xml";
-const MOST_CELLS_IN_A_ROW: u32 = 16_384;
+const MAX_CELLS_IN_A_ROW: u32 = 16_384;
 
 pub struct Xlsx;
 
@@ -70,7 +70,7 @@ fn read_rows(workbook: &mut Workbook, name: &str, mut sheet: Sheet, sink: &mut S
         };
         let Some(((row_index, column), value, padding)) = next else { break };
         let line = u64::from(row_index) + 1;
-        if line < row.line || column >= MOST_CELLS_IN_A_ROW {
+        if line < row.line || column >= MAX_CELLS_IN_A_ROW {
             return Err(damaged("a cell is out of place").at_line(line).into());
         } else if line > row.line {
             sheet.add(std::mem::replace(&mut row, Row { line, cells: Vec::new() }), sink)?;
@@ -113,7 +113,7 @@ fn refuse_if_too_large(parts: &mut ZipArchive<Cursor>, most: u64) -> Result<(), 
     if parts.decompressed_size().is_some_and(|size| size > most.into()) {
         return Err(too_expanded(most));
     }
-    if parts.by_name(SHARED_STRINGS).is_ok_and(|strings| strings.size() > MOST_SHARED_STRINGS) {
+    if parts.by_name(SHARED_STRINGS).is_ok_and(|strings| strings.size() > MAX_SHARED_STRINGS) {
         return Err(Fault::bad_file("the workbook has more than 2 GiB of text", "have it sent as CSV"));
     }
     Ok(())

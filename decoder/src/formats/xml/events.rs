@@ -14,7 +14,7 @@ use crate::unpack::Content;
 /// The parser keeps the name of each open element, inside a record or not.
 const DEEPEST: usize = 65_000;
 /// The most namespaces in force at once. The parser looks each name up among them one by one.
-const MOST_NAMESPACES: usize = 4096;
+const MAX_NAMESPACES: usize = 4096;
 
 pub struct Events<'a> {
     parser: quick_xml::NsReader<Feed<'a>>,
@@ -24,7 +24,7 @@ pub struct Events<'a> {
 pub fn malformed(cause: impl Display) -> Fault {
     Fault::bad_file(
         format!("this is not well-formed XML: {cause}"),
-        "mend the file, or have it sent under its true extension",
+        "fix the file, or have it sent under its true extension",
     )
 }
 
@@ -40,7 +40,7 @@ impl<'a> Events<'a> {
         sink.found("encoding", || window.encoding().to_owned());
         let feed = Feed { window, line: 1, taken: 0, longest: sink.record_limit(), clipped: false };
         let mut parser = quick_xml::NsReader::from_reader(feed);
-        parser.resolver_mut().set_max_namespace_bindings(MOST_NAMESPACES);
+        parser.resolver_mut().set_max_namespace_bindings(MAX_NAMESPACES);
         parser.config_mut().expand_empty_elements = true;
         Self { parser, depth: 0 }
     }
