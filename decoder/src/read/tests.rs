@@ -338,7 +338,7 @@ fn formats_and_strip_make_no_other_value() {
             ),
             (&number("Fr "), "x\nFr 5\nFr. 500\n", "x:decimal / 2: 5 / 3! Fr. 500"),
             (&number("Fr. "), "x\nFr. 12.50\nFr.500\n", "x:decimal / 2: 12.50 / 3: 500"),
-            (&number("EUR "), "x\n2E3 EUR\nEUR 7\n", "x:decimal / 2: 2e3 / 3: 7"),
+            (&number("EUR "), "x\n2E3 EUR\nEUR 7\n", "x:decimal / 2: 2E3 / 3: 7"),
             (
                 &number("$,"),
                 "x\n$1,234.50\n12,34,567\n$.50\n",

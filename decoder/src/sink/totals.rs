@@ -140,7 +140,9 @@ impl Totals {
     /// The row's line and the warning, if there is such a row. `stray_texts` are the lines at which a column of
     /// numbers or dates has its only text.
     pub fn warning(&self, names: &[&str], stray_texts: &[u64]) -> Option<(u64, String)> {
-        self.candidates.iter().find_map(|row| {
+        // The advice for a subtotal covers the other groups too, so it comes first.
+        let subtotals = self.candidates.iter().filter(|row| row.is_subtotal);
+        subtotals.chain(&self.candidates).find_map(|row| {
             let is_stray = stray_texts.contains(&row.line);
             let (field, sum) = row.likely_sum(row.line == self.last_line, is_stray)?;
             let (line, remedy) = (row.line, row.remedy(field, sum));
@@ -199,10 +201,16 @@ impl Candidate {
             group_label.map_or_else(|| RowPattern::matching(text), |label| format!(r"(?i)\b{label}\b"));
         let later =
             self.later_labels.iter().filter(|it| group_label.is_none() || label_in(it) != group_label);
-        let patterns: Vec<_> = [first].into_iter().chain(later.map(|it| RowPattern::matching(it))).collect();
-        let follows_subtotals = !self.is_subtotal && self.sums[field].is_doubled_by_subtotals(sum);
-        let more = if follows_subtotals { ", and extend it to match the subtotals above" } else { "" };
-        format!("set {}{more}", skip_rows(&patterns.join("|")))
+        let later: String = later.map(|it| "|".to_owned() + &RowPattern::matching(it)).collect();
+        let mut remedy = format!("set {}", skip_rows(&first));
+        if !later.is_empty() {
+            remedy +=
+                &format!(", or {} if the rows after it are not data either", skip_rows(&(first + &later)));
+        }
+        if !self.is_subtotal && self.sums[field].is_doubled_by_subtotals(sum) {
+            remedy += ", and extend it to match the subtotals above";
+        }
+        remedy
     }
 }
 
