@@ -177,10 +177,6 @@ impl<'a> Spot<'a> {
         if let Some((cause, remedy)) = message.rsplit_once("; ") {
             return self.mistake(cause, remedy);
         }
-        if message.contains("regular expression") {
-            return self
-                .mistake(message, r"write `.*` for any text, and `\` before a literal `.`, `(` or `[`");
-        }
         match self.node {
             Node::Text(_) => self.mistake(message, "write such a value in quotes, or remove the key"),
             _ => self.wrong_kind(),
