@@ -36,20 +36,21 @@ fn token() -> String {
 
 fn token_server(seconds: u64, admits: impl Fn(&Asked) -> bool + Send + 'static) -> Mock {
     Mock::start(move |asked| -> Answer {
-        match admits(asked) {
-            true => (200, Vec::new(), json!({"access_token": token(), "expires_in": seconds}).to_string()),
-            false => (
+        if admits(asked) {
+            (200, Vec::new(), json!({"access_token": token(), "expires_in": seconds}).to_string())
+        } else {
+            (
                 401,
                 Vec::new(),
                 json!({"error_description": "AADSTS7000215: Invalid client secret"}).to_string(),
-            ),
+            )
         }
     })
 }
 
 #[test]
 fn a_client_secrets_token_is_kept_until_it_is_about_to_expire() {
-    for (seconds, is_renewed) in [(3600, false), (0, true)] {
+    for (seconds, is_renewed) in [(3600, false), (200, false), (0, true)] {
         let (mut p, entra) = (
             secure(),
             token_server(seconds, |it| {

@@ -173,7 +173,9 @@ impl Decoder {
             match job.run(summary).await {
                 Ok(_) => finish(pending, &std::mem::take(&mut job.items)),
                 Err(Stop::BadFiles(bad)) => {
-                    bad.into_iter().for_each(|(index, fault)| job.items[index].fail(fault))
+                    for (index, fault) in bad {
+                        job.items[index].fail(fault);
+                    }
                 }
                 Err(Stop::Blocked(blocked)) => {
                     for (index, fault) in blocked {

@@ -186,7 +186,9 @@ impl Inspector for Decoder {
                 }
                 Err(Stop::Blocked(mut blocked)) => return Err(blocked.remove(0).1),
                 Err(Stop::BadFiles(bad)) => {
-                    bad.into_iter().for_each(|(index, fault)| job.items[index].fail(fault))
+                    for (index, fault) in bad {
+                        job.items[index].fail(fault);
+                    }
                 }
                 Err(Stop::Fault(fault)) => return Err(fault),
             }

@@ -118,8 +118,8 @@ mod tests {
 
     #[test]
     fn messages_differ_by_their_columns_and_not_by_their_lines_and_values() {
-        let first = outline("line 3: `N/A` in column q1 is no number");
-        assert_eq!(first, outline("line 1200: `#DIV/0!` in column q1 is no number"));
-        assert_ne!(first, outline("line 3: `N/A` in column q2 is no number"));
+        let first = outline("line 3: `N/A` in column q1 is not a number");
+        assert_eq!(first, outline("line 1200: `#DIV/0!` in column q1 is not a number"));
+        assert_ne!(first, outline("line 3: `N/A` in column q2 is not a number"));
     }
 }

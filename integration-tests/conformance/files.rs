@@ -51,6 +51,8 @@ pub struct File {
     /// What `__version` gets, in a table that keeps every version.
     pub row_version: String,
     pub labels: Labels,
+    /// Set if the rows are another reading of the bytes that have this hash.
+    pub original_hash: Option<String>,
 }
 
 pub fn file(path: &str, rows: &[&str]) -> File {
@@ -74,8 +76,15 @@ impl File {
         Self { row_version: row_version.to_owned(), ..self }
     }
 
+    /// The same bytes, read under a rule that gives these rows.
+    pub fn reread_as(&self, rows: &[&str]) -> Self {
+        Self { rows: file(&self.path, rows).rows, original_hash: Some(self.hash()), ..self.clone() }
+    }
+
     pub fn hash(&self) -> String {
-        blobsluice_model::digest::digest([&self.rows.join("\n")])
+        self.original_hash
+            .clone()
+            .unwrap_or_else(|| blobsluice_model::digest::digest([&self.rows.join("\n")]))
     }
 
     pub fn version(&self) -> FileVersion {

@@ -44,6 +44,17 @@ pub fn the_last_row_of_a_key_wins_within_a_file(p: Pipeline) {
     }
 }
 
+pub fn another_reading_removes_only_the_keys_that_were_misread(p: Pipeline) {
+    let (decoder, table) = FakeDecoder::with_table(&p, keyed_needs("k integer, v text"));
+    decoder.load(&table, &[file("a.csv", &["1|earlier"]), file("b.csv", &["2|other"])]);
+    let current = file("a.csv", &["3|right", "4|misread"]);
+    let reread = current.reread_as(&["3|right", "40|corrected"]);
+    decoder.load(&table, &[current]);
+    decoder.load(&table, &[reread]);
+    assert_eq!(rows(&p), ["1|earlier", "2|other", "3|right", "40|corrected"]);
+    assert_eq!(holdings(&decoder, &table), ["a.csv=3", "b.csv=1"]);
+}
+
 pub fn keys_are_compared_exactly(p: Pipeline) {
     let (decoder, table) = FakeDecoder::with_table(&p, keyed_needs("k text"));
     decoder.load(&table, &[file("a.csv", &["a", "A"])]);

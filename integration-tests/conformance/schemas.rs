@@ -112,6 +112,15 @@ pub fn a_rebuild_that_fails_changes_nothing(p: Pipeline) {
     assert_eq!(decoder.tables(), [table]);
 }
 
+pub fn a_rebuild_drops_misread_keys_without_force(p: Pipeline) {
+    let (decoder, table) = FakeDecoder::with_table(&p, keyed_needs("k text"));
+    let misread = file("a.csv", &["1", "Total"]);
+    let reread = misread.reread_as(&["1"]);
+    decoder.load(&table, &[misread]);
+    decoder.send(rebuilding(&decoder, &table, keyed_needs("k integer"), &[reread])).unwrap();
+    assert_eq!(p.table().values("k"), ["1"]);
+}
+
 pub fn awkward_names_are_only_names(p: Pipeline) {
     let mut needs = keyed_needs("k integer, select text, order text, größe text");
     needs.key.schema = "_blobsluice".to_owned();

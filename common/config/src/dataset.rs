@@ -65,8 +65,8 @@ mod tests {
 
     #[test]
     fn a_name_fits_nearly_fits_or_is_something_else() {
-        let (dataset, instalment) = ExportPart::parse("a_b_20200529090000_FULL_part02.CSV.gz").unwrap();
-        assert_eq!((dataset, instalment.ending().as_str()), ("a_b", "_20200529090000_full_part2"));
+        let (dataset, part) = ExportPart::parse("a_b_20200529090000_FULL_part02.CSV.gz").unwrap();
+        assert_eq!((dataset, part.ending().as_str()), ("a_b", "_20200529090000_full_part2"));
         for name in [
             "a_20201329090000_full.csv",
             "a_20200529_inc.zip",

@@ -55,7 +55,7 @@ impl Destination {
     pub(crate) fn validate(&self) -> Result<(), Mistake> {
         let url = self.url.as_ref().map(Secret::expose_as_written);
         if url.is_some_and(|url| !url.starts_with("${") && DestinationKind::of_url(url).is_none()) {
-            return Err(Mistake::new("url", "this is no URL of a known database", DestinationKind::REMEDY));
+            return Err(Mistake::new("url", "the URL names no supported database", DestinationKind::REMEDY));
         }
         if self.connections.is_some_and(|count| !(1..=256).contains(&count)) {
             return Err(Mistake::new("connections", "the number is out of range", "use 1 to 256"));

@@ -48,7 +48,7 @@ impl Pipeline {
         &self.rules
     }
 
-    /// Stands for every setting that decides which rows a file gives. Credentials are no part of it.
+    /// Stands for every setting that decides which rows a file gives. Credentials are not part of it.
     pub fn settings(&self) -> String {
         let policy = self.updated_files.to_string();
         let layout = self.shared_layout().flags();
@@ -173,10 +173,10 @@ mod tests {
             ("rules:\n  - {}\n  - table: a_$1", "line 7: rules[1].table: `$1` needs a `pattern`"),
             (
                 "rules:\n  - mapping: pattern\n    pattern: 'a)|(b'",
-                "line 7: rules[0].pattern: this is no regular",
+                "line 7: rules[0].pattern: this is not a valid regular",
             ),
             ("rules:\n  - {}\n  - nested: true", "line 7: rules[1]: this rule and rules[0] would both feed"),
-            ("rules:\n  - timezone: Berlin", "line 6: rules[0].timezone: `Berlin` is no known time zone"),
+            ("rules:\n  - timezone: Berlin", "line 6: rules[0].timezone: `Berlin` is not a known time zone"),
             ("rules:\n  - skip_rows: '.*'", "line 6: rules[0].skip_rows: this would skip every row"),
             (
                 "rules:\n  - columns: {a: {type: text, strip: $}}",
@@ -188,7 +188,7 @@ mod tests {
             ),
             (
                 "rules:\n  - columns: {a: {type: date, formats: [yyyy-MM]}}",
-                "line 6: rules[0].columns.a.formats[0]: `yyyy-MM` is no",
+                "line 6: rules[0].columns.a.formats[0]: `yyyy-MM` is not a known",
             ),
             ("interval: 0s\nrules: [{}]", "line 5: interval: scans need"),
             ("rules: []", "line 5: rules: there is no rule"),

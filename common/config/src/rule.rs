@@ -322,7 +322,7 @@ fn compiled(pattern: &str) -> Result<Regex, String> {
     Regex::new(pattern).map_err(|error| {
         let text = error.to_string();
         let reason = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        format!(r"this is no regular expression: {reason}; write `.*` for any text, and `\` before a literal `.`, `(` or `[`")
+        format!(r"this is not a valid regular expression: {reason}; write `.*` for any text, and `\` before a literal `.`, `(` or `[`")
     })
 }
 

@@ -16,7 +16,7 @@ pub fn is_scratch_name(name: &str) -> bool {
     name.starts_with("._") || name.starts_with("~$")
 }
 
-/// Whether the file at this path is no data, by its name or by a folder above it.
+/// Whether the file at this path is not data, by its name or by a folder above it.
 pub fn is_scratch(path: &str) -> bool {
     let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
     is_scratch_name(name) || is_scratch_folder(folder)

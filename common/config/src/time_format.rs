@@ -151,7 +151,7 @@ impl TryFrom<String> for TimeFormat {
 fn strftime(pattern: &str) -> Result<Syntax, String> {
     let unknown = || {
         format!(
-            "`{pattern}` is no known format; use a pattern such as `%d/%m/%y %H:%M`, or `epoch_s`, `epoch_ms`, \
+            "`{pattern}` is not a known format; use a pattern such as `%d/%m/%y %H:%M`, or `epoch_s`, `epoch_ms`, \
              `epoch_us` or `excel`"
         )
     };

@@ -16,7 +16,7 @@ impl TryFrom<String> for Encoding {
     fn try_from(label: String) -> Result<Self, String> {
         let found = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
         found.map(Self).ok_or_else(|| {
-            format!("`{label}` is no known encoding; use a label such as `windows-1252`, `iso-8859-2` or `utf-16le`")
+            format!("`{label}` is not a known encoding; use a label such as `windows-1252`, `iso-8859-2` or `utf-16le`")
         })
     }
 }

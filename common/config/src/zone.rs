@@ -48,7 +48,7 @@ impl TryFrom<String> for Zone {
     fn try_from(name: String) -> Result<Self, String> {
         let zone = TimeZoneDatabase::bundled().get(&name).ok().filter(|zone| !zone.is_unknown());
         zone.map(Self).ok_or_else(|| {
-            format!("`{name}` is no known time zone; use an IANA name such as `Europe/Berlin`, or `UTC`")
+            format!("`{name}` is not a known time zone; use an IANA name such as `Europe/Berlin`, or `UTC`")
         })
     }
 }

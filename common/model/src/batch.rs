@@ -193,7 +193,7 @@ impl ColumnBuilder {
 fn append<const N: usize>(out: &mut Vec<u8>, items: impl ExactSizeIterator<Item = [u8; N]>) {
     let before = out.len();
     out.resize(before + N * items.len(), 0);
-    out[before..].as_chunks_mut().0.iter_mut().zip(items).for_each(|(place, item)| *place = item);
+    out[before..].as_chunks_mut().0.iter_mut().zip(items).for_each(|(slot, item)| *slot = item);
 }
 
 /// A packed column whose encoding and buffer sizes have been checked.

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
 
-/// What happens after a fault. A bad row is no fault: it goes to the rejects, and its file loads.
+/// What happens after a fault. A bad row is not a fault: it goes to the rejects, and its file loads.
 #[derive(
     Clone,
     Copy,

@@ -73,7 +73,7 @@ impl FileId {
     }
 }
 
-/// What `__file` holds for the rows of `member`, which is empty when the file at `path` is no archive.
+/// What `__file` holds for the rows of `member`, which is empty when the file at `path` is not an archive.
 pub fn member_path(path: &str, member: &str) -> String {
     if member.is_empty() { path.to_owned() } else { format!("{path}{MEMBER_SEPARATOR}{member}") }
 }

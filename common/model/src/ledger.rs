@@ -66,6 +66,7 @@ pub struct Contents {
     pub size: u64,
     /// What `__version` holds in the rows. Empty where the table has no such column.
     pub row_version: String,
+    /// The tables that the file fed, and how many rows each got.
     pub fed: Vec<TableRows>,
     pub rows_rejected: u64,
     /// Records that a rule left out. With those loaded and those rejected, they are all that were read.

@@ -16,8 +16,8 @@ use crate::table::{Needs, Table};
 /// Stands for the rejects where a table's id is asked for.
 pub const REJECTS: &str = "rejects";
 
-/// One pipeline's Destination. Every call may be repeated, and may run beside any other in any process. Those
-/// that only read work before there is a ledger, and do not make one.
+/// One pipeline's Destination. Every call may run beside any other in any process, and every call but
+/// [`Self::note`] may be repeated. The calls that only read work before there is a ledger, and do not make one.
 #[async_trait]
 pub trait Loader: Send + Sync {
     /// Readies the Destination for a scan: makes or checks the ledger, records the pipeline's settings, and
@@ -34,6 +34,7 @@ pub trait Loader: Send + Sync {
     /// Keeps a claim alive, or gives it up. Leases only save work, so this cannot fail.
     async fn hold(&self, lease: &Lease, hold: LeaseAction);
 
+    /// The tables that the ledger records, as they were last committed. Ids that it lacks are left out.
     async fn tables(&self, query: TableQuery) -> Result<Vec<Table>>;
 
     /// Makes or grows one table, in a transaction of its own. A `BadFile` fault says that something, such as a
@@ -60,7 +61,7 @@ pub trait Loader: Send + Sync {
     /// The latest history and some rejected rows, of one file if `file` is given.
     async fn journal(&self, limit: u32, file: Option<String>) -> Result<Journal>;
 
-    /// Adds a line to the history.
+    /// Adds a line to the history, which is durable on return. A repeat adds a second line.
     async fn note(&self, text: &str) -> Result<()>;
 }
 
@@ -184,6 +185,7 @@ pub struct Plan {
 pub struct PlannedTable {
     pub id: String,
     pub revision: u64,
+    /// What the load does to the table.
     pub treatment: WriteMode,
 }
 

@@ -62,7 +62,7 @@ pub struct Opened {
     pub version: FileVersion,
     pub labels: Labels,
     pub content_type: Option<String>,
-    /// The object only stands for a folder, and is no file.
+    /// The object only stands for a folder, and is not a file.
     pub is_folder: bool,
     /// The first `min(head, size)` bytes.
     pub head: Bytes,

@@ -291,7 +291,7 @@ impl Table {
         let mut table = Self { layout: self.layout.merged(&needs.layout), ..self.clone() };
         needs.headers.iter().try_for_each(|fields| table.admit(fields))?;
         let was_float = |at: usize| self.columns.get(at).is_some_and(|it| it.kind == ColumnType::Float);
-        for (at, field) in table.feeding(needs) {
+        for (at, field) in table.bound_fields(needs) {
             let may_widen = field.demand == Demand::Widen || (field.demand == Demand::Keep && !was_float(at));
             if field.beyond_float && may_widen && table.columns[at].kind == ColumnType::Float {
                 table.columns[at].become_decimal();
@@ -318,13 +318,13 @@ impl Table {
     }
 
     /// Each field of `needs` that has a column, with that column's position.
-    pub fn feeding<'a>(&self, needs: &'a Needs) -> Vec<(usize, &'a Field)> {
-        let mut feeding = Vec::new();
+    pub fn bound_fields<'a>(&self, needs: &'a Needs) -> Vec<(usize, &'a Field)> {
+        let mut all = Vec::new();
         for fields in &needs.headers {
             let bound = self.bind(&fields.iter().map(|field| &field.name).collect::<Vec<_>>());
-            feeding.extend(bound.into_iter().zip(fields).filter_map(|(at, field)| Some((at?, field))));
+            all.extend(bound.into_iter().zip(fields).filter_map(|(at, field)| Some((at?, field))));
         }
-        feeding
+        all
     }
 
     /// The positions of the key's columns whose type forgets how a file spelled a value.

@@ -38,7 +38,7 @@ pub fn observe(readiness: Readiness) -> Result<Router> {
         .route("/metrics", get(move || std::future::ready(metrics.render()))))
 }
 
-/// A task that has panicked stays down until the process restarts. Its message could name a file, so it is left out.
+/// A panic may have left work undone, so it counts until the process restarts. Its message could name a file, so it is left out.
 fn liveness() -> Result<(), &'static str> {
     if blobsluice_tasks::panics().is_empty() {
         Ok(())

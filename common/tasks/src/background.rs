@@ -10,7 +10,7 @@ use futures::FutureExt;
 use tokio::task::JoinHandle;
 use tracing::Instrument;
 
-/// The first panic of each kind of task. A task does not come back, so they stay until the process ends.
+/// The first panic of each kind of task. Its work may be left undone, so it is kept until the process ends.
 static PANICS: Mutex<BTreeMap<&'static str, Fault>> = Mutex::new(BTreeMap::new());
 
 /// Runs `task` in the background, [`supervised`] and within the caller's span.

@@ -201,7 +201,9 @@ impl Dataset<'_> {
             && !step.refills
             && let Some(fault) = self.lost_history().await?
         {
-            read.iter().for_each(|index| self.files[*index].item.fail(fault.clone()));
+            for index in &read {
+                self.files[*index].item.fail(fault.clone());
+            }
             return Ok(true);
         }
 
@@ -256,18 +258,26 @@ impl Dataset<'_> {
                 }
             }
             Err(Stop::BadFiles(bad)) => {
-                bad.into_iter().for_each(|(at, fault)| self.files[written[at]].item.fail(fault))
+                for (at, fault) in bad {
+                    self.files[written[at]].item.fail(fault);
+                }
             }
             // With no version in the ledger, every scan tries again.
-            Err(Stop::Blocked(blocked)) => blocked.into_iter().for_each(|(at, fault)| {
-                self.files[written[at]].item.record(Outcome::Failed { version: Default::default(), fault })
-            }),
+            Err(Stop::Blocked(blocked)) => {
+                for (at, fault) in blocked {
+                    self.files[written[at]]
+                        .item
+                        .record(Outcome::Failed { version: Default::default(), fault });
+                }
+            }
             Err(Stop::Fault(fault)) if fault.class == Class::BadFile && !read.is_empty() => {
                 let changed = self.files.iter_mut().enumerate().filter(|(index, known)| {
                     read.binary_search(index).is_ok()
                         && known.facts().is_some_and(|it| it.state == State::Changed)
                 });
-                changed.for_each(|(_, known)| known.item.fail(fault.clone()));
+                for (_, known) in changed {
+                    known.item.fail(fault.clone());
+                }
             }
             Err(Stop::Fault(fault)) => return Err(fault),
         }

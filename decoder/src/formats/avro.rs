@@ -78,7 +78,7 @@ impl Reader for Avro {
 
 fn damaged(error: impl Display) -> Fault {
     Fault::bad_file(
-        format!("this is no whole Avro file: {error}"),
+        format!("the Avro file is damaged or cut short: {error}"),
         "ask for it to be sent again; if one of its blocks is past 260 MiB, with smaller blocks",
     )
 }

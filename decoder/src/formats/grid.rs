@@ -119,7 +119,7 @@ impl Grid {
             sink.warn_once("short", || {
                 format!(
                     "line {line} is the first row with fewer cells than the header, and the rest are NULL; if it \
-                     is no data, set `skip_rows`"
+                     is not data, set `skip_rows`"
                 )
             });
         }

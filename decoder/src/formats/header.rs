@@ -17,7 +17,7 @@ pub struct Shape {
     extent: usize,
     /// A bit for each of the first 64 cells that starts as a number or a date does.
     figures: u64,
-    /// Its first filled cell is no number or date.
+    /// Its first filled cell is not a number or date.
     starts_with_name: bool,
     /// Its first filled cell ends in a colon, as `Account:` does.
     is_labelled: bool,

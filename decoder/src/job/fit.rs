@@ -72,7 +72,9 @@ impl Job<'_> {
 
     async fn reshape(&self, needs: Needs) -> Result<Table> {
         let reshaped = self.decoder.loader.reshape(needs).await?;
-        reshaped.warnings.iter().for_each(|it| tracing::warn!(pipeline = self.decoder.pipeline.name, "{it}"));
+        for warning in &reshaped.warnings {
+            tracing::warn!(pipeline = self.decoder.pipeline.name, "{warning}");
+        }
         Ok(reshaped.table)
     }
 

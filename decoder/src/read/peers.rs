@@ -93,7 +93,7 @@ fn check_header(
         Some(table) => match may_be_data.filter(|_| fits(table)) {
             Some(line) => {
                 let cause = format!(
-                    "the first row ({shown}) is no header: it fits the columns of {} as data",
+                    "the first row ({shown}) is not a header: it fits the columns of {} as data",
                     table.name
                 );
                 return Err(Fault::bad_file(cause, otherwise).at_line(line));

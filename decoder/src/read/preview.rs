@@ -18,7 +18,7 @@ use crate::typing::shown;
 const SHOWN_ROWS: usize = 5;
 const SHOWN_BYTES: usize = 200;
 
-/// As if the file, or an archive's first members, had new tables.
+/// Shows how the first rows of the file, or of an archive's first members, would load into new tables.
 pub fn preview(file: File<'_>) -> Result<Vec<Preview>> {
     let survey = survey(file, &[], Extent::Head)?;
     let mut previews = Vec::new();

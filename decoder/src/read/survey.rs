@@ -40,9 +40,10 @@ pub fn survey(file: File<'_>, tables: &[Table], extent: Extent) -> Result<Survey
         if sink.fields.is_empty() && sink.notes.rows == 0 {
             return Ok(());
         }
-        let keys: Vec<_> = match sink.roles.has_clients() {
-            true => surveyor.clients().iter().map(|client| target.table.for_client(client)).collect(),
-            false => vec![target.table.clone()],
+        let keys: Vec<_> = if sink.roles.has_clients() {
+            surveyor.clients().iter().map(|client| target.table.for_client(client)).collect()
+        } else {
+            vec![target.table.clone()]
         };
         let table = tables.iter().find(|table| keys.contains(&table.key));
         let mut surveyed = surveyor.finish(&target, &sink.fields, &sink.notes, table)?;

@@ -117,7 +117,7 @@ fn a_file_that_fits_its_table_is_warned_of_too() {
         ("k;x\na;1.5\n", "k;x\na;2.155\n", "`decimal_separator`"),
         ("k,x\na,1\nb,N/A\n", "k,x\na,1\nb,N/A\n", "`null_values`"),
         ("k,x\na,12E3\n", "k,x\na,14E2\n", "`14E2`"),
-        ("k,x\na,1\n", "k,x\na,soon\n", "line 2: `soon` in column x is no number"),
+        ("k,x\na,1\n", "k,x\na,soon\n", "line 2: `soon` in column x is not a number"),
         ("k,x\na,12000\n", "k,x\na,12E3\n", "`12E3`"),
         ("k,x\na,2026-10-01 10:00\n", "k,x\na,2026-10-01T10:00Z\n", "`timezone`"),
         ("k,x\na,1.5\n", "k,x\na,12E3\n", ""),

@@ -60,7 +60,7 @@ impl Work<'_> {
 }
 
 pub struct Sink<'a> {
-    /// The file's delimiter is a comma, so `1,50` is no number unless the rule says so. Set it before adding a field.
+    /// The file's delimiter is a comma, so `1,50` is not a number unless the rule says so. Set it before adding a field.
     pub split_by_commas: bool,
     pub(crate) work: Work<'a>,
     pub(crate) fields: Vec<FileField>,

@@ -47,7 +47,7 @@ struct Candidate {
     /// One for each field.
     cells: Vec<Cell>,
     rows_above: u64,
-    /// Each field's sum as far as this row, which is among the terms.
+    /// Each field's running sum, with this row included.
     sums: Vec<Sum>,
     /// The row totals only the group of rows since an earlier labelled row, and `sums` are those of that group.
     is_subtotal: bool,

@@ -123,7 +123,7 @@ fn split_sign(text: &str, declared: bool) -> (bool, &str) {
     }
 }
 
-/// In threes, or as in India, with commas in twos before the last three.
+/// Whether the digits are grouped in threes, or as in India, with commas in twos before the last three.
 fn is_grouped(whole: &str, symbol: char) -> bool {
     let in_groups_of = |size: usize| {
         let mut groups = whole.split(symbol);
@@ -156,7 +156,7 @@ pub fn stripped(text: &str, strip: &str) -> String {
         let (before, after) = (text[..at].chars().next_back(), &text[at + symbol.len_utf8()..]);
         let digits_after = || after.bytes().take_while(u8::is_ascii_digit).count();
         let is_kept = match (symbol, before) {
-            // The point of `Fr. 500` is part of the word. If it is not to be stripped, the value is no number.
+            // The point of `Fr. 500` is part of the word. If it is not to be stripped, the value is not a number.
             ('.' | ',', Some(letter)) if letter.is_alphabetic() && !strip.contains(symbol) => {
                 return text.to_owned();
             }

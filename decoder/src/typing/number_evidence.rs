@@ -9,7 +9,7 @@ use super::number::{self, Grouping, SEPARATORS, Style};
 use super::policy::Policy;
 use crate::excerpt::Example;
 
-/// It need not observe plain integers, which read alike in every style.
+/// What a column's numbers show about their separators. Plain integers show nothing, and need not be observed.
 #[derive(Default)]
 pub struct NumberEvidence {
     by_separator: [Candidate; 2],
@@ -42,7 +42,7 @@ impl Candidate {
 }
 
 impl NumberEvidence {
-    /// `false` if the text is no number in any style that the policy allows.
+    /// `false` if the text is not a number in any style that the policy allows.
     pub fn observe(&mut self, policy: &Policy, line: u64, text: &str) -> bool {
         let mut is_read = [false; 2];
         for separator in SEPARATORS.into_iter().filter(|it| policy.separator.is_none_or(|set| set == *it)) {

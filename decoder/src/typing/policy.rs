@@ -116,6 +116,6 @@ impl Policy {
             _ if matches!(value, Value::Bytes(_)) => ": bytes are read as UTF-8, without NUL".to_owned(),
             _ => String::new(),
         };
-        format!("{} is no {kind}, as column {name} needs{hint}", excerpt(&text))
+        format!("{} is not a valid {kind}, which column {name} needs{hint}", excerpt(&text))
     }
 }

@@ -143,7 +143,7 @@ impl Profile {
             others.filter_map(|look| self.first[*look as usize].as_ref()).min_by_key(|it| it.line);
         if let Some(example) = first_other.filter(|_| could_be_typed) {
             let remedy = format!("declare the column's type in `columns`, or {LIST_AS_NULL}");
-            found.push(obstacle(example, &format!("is no {noun}"), remedy));
+            found.push(obstacle(example, &format!("is not a {noun}"), remedy));
         }
         if let Some(string) = remarks.get(Remark::String)
             && found.is_empty()
@@ -176,7 +176,7 @@ impl Profile {
             Look::DecoratedNumber => {
                 let signs = String::from_iter(&self.signs);
                 (
-                    "has a sign that is no part of a number",
+                    "has a sign that is not part of a number",
                     format!("declare it in `columns` as `{{type: decimal, strip: '{signs}'}}`"),
                 )
             }
@@ -199,15 +199,13 @@ impl Profile {
         let fitting = FORMATS.iter().enumerate().filter(|(index, _)| self.formats & 1 << index != 0);
         let choices: Vec<_> =
             fitting.map(|(_, (format, kind))| format!("`{{type: {kind}, formats: ['{format}']}}`")).collect();
-        match choices.is_empty() {
-            true => "declare it in `columns`, with its `type` and a pattern in `formats` for each spelling"
-                .to_owned(),
-            false => {
-                let declarations = choices.join(" or ");
-                let century =
-                    if declarations.contains("%y") { ", where `%y` is a year from 1970 to 2069" } else { "" };
-                format!("declare it in `columns` as {declarations}{century}")
-            }
+        if choices.is_empty() {
+            "declare it in `columns`, with its `type` and a pattern in `formats` for each spelling".to_owned()
+        } else {
+            let declarations = choices.join(" or ");
+            let century =
+                if declarations.contains("%y") { ", where `%y` is a year from 1970 to 2069" } else { "" };
+            format!("declare it in `columns` as {declarations}{century}")
         }
     }
 

@@ -74,9 +74,10 @@ pub fn decoder<'a>(codec: Codec, bytes: Box<dyn BufRead + 'a>) -> Result<impl Re
             return fault;
         }
         let Progress { bytes, end } = seen.get();
-        let cause = match end {
-            true => format!("the {codec} stream ends early, at byte {bytes}"),
-            false => format!("the {codec} stream is damaged before byte {bytes}: {error}"),
+        let cause = if end {
+            format!("the {codec} stream ends early, at byte {bytes}")
+        } else {
+            format!("the {codec} stream is damaged before byte {bytes}: {error}")
         };
         Fault::bad_file(cause, RESEND)
     }))

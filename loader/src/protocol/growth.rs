@@ -37,7 +37,7 @@ pub async fn grow(session: &mut dyn Session, record: TableRecord, needs: &Needs)
 
 /// The positions of the columns whose type the rule declares.
 fn declared_positions(table: &Table, needs: &Needs) -> Vec<usize> {
-    let fields = table.feeding(needs).into_iter();
+    let fields = table.bound_fields(needs).into_iter();
     fields.filter(|(_, field)| field.demand == Demand::Exactly).map(|(position, _)| position).collect()
 }
 

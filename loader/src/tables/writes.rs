@@ -82,7 +82,8 @@ impl TableWrites for SqlSession {
              left join {staged} s on {same_row} where s.__file is null",
             stored_key.join(", ")
         );
-        let sql = format!("delete from {name} where ({key_list}) in ({misread})");
+        // Some databases let a delete read its own table only through a derived table.
+        let sql = format!("delete from {name} where ({key_list}) in (select * from ({misread}) misread)");
         self.execute(&sql, &[Datum::from_iter(files.iter().cloned())]).await
     }
 

@@ -81,12 +81,12 @@ pub enum AzureAuth {
         client_id: Template,
         /// The path of a PEM or DER file, or the PEM text itself.
         certificate: Secret,
-        /// The same for the RSA key, unless it is in `certificate`.
+        /// The RSA key, as the path of a PEM or DER file or as PEM text. Leave it out if `certificate` holds it.
         private_key: Option<Secret>,
         passphrase: Option<Secret>,
     },
     ManagedIdentity {
-        /// Of a user-assigned identity.
+        /// The client id of a user-assigned identity.
         client_id: Option<Template>,
     },
     /// Each key defaults to the variable that Kubernetes sets.

@@ -113,7 +113,7 @@ impl Expected {
         self.forms.iter().filter_map(|form| type_of(form)).collect()
     }
 
-    /// Empty unless it is a choice.
+    /// The words that are allowed, or none if any text is.
     pub fn choices(&self) -> Vec<&'static str> {
         self.forms.iter().flat_map(|form| [&form["const"], &form["enum"]]).flat_map(texts).collect()
     }
@@ -180,7 +180,7 @@ pub fn keys_of(form: &Value) -> Vec<&str> {
     form["properties"].as_object().into_iter().flat_map(|keys| keys.keys()).map(String::as_str).collect()
 }
 
-/// Of a string, or of an array of them.
+/// The strings in a value that is a string or an array of strings.
 pub fn texts(value: &Value) -> Vec<&str> {
     match value {
         Value::Array(items) => items.iter().filter_map(Value::as_str).collect(),

@@ -1,4 +1,4 @@
-//! Says why a file is no YAML at all.
+//! Says why a file is not valid YAML.
 
 use serde_saphyr::granit_parser::ErrorKind;
 use serde_saphyr::{Error, ExternalMessageSource};

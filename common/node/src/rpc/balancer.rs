@@ -78,7 +78,9 @@ impl Loaders {
         };
         let peers = self.peers();
         let Some(peer) = peers.iter().min_by_key(rank) else {
-            return Err(Fault::passing("the cluster has no loader").with_remedy("start one"));
+            return Err(
+                Fault::passing("the cluster has no loader").with_remedy("start one with `blobsluice loader`")
+            );
         };
         Ok(Picked { url: peer.url.clone(), client: peer.client.clone(), _under_way: peer.own_calls.token() })
     }

@@ -144,7 +144,7 @@ fn head<'r>(
         }
         if let Some(reason) = flaw(record, sink) {
             let remedy = "check `encoding`, `delimiter`, `quote` and `skip_top`";
-            return Err(Fault::bad_file(format!("this is no header: {reason}"), remedy)
+            return Err(Fault::bad_file(format!("this is not a header: {reason}"), remedy)
                 .at_line(record.line)
                 .into());
         }

@@ -151,7 +151,7 @@ impl Objects {
         let entries = match serde_json::from_str::<Entries>(text) {
             Ok(Entries(entries)) => entries,
             Err(_) => match serde_json::from_str::<IgnoredAny>(text) {
-                Ok(_) => return sink.reject(line, "the record is no JSON object", text).map(Ok),
+                Ok(_) => return sink.reject(line, "the record is not a JSON object", text).map(Ok),
                 Err(error) => return Ok(Err(error)),
             },
         };

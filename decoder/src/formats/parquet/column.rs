@@ -201,7 +201,9 @@ impl Column {
             Self::Json => {
                 let json = array.as_string::<i32>().value(at);
                 let refusal = serde_json::from_str::<serde::de::IgnoredAny>(json).err();
-                refusal.iter().for_each(|error| row.reject(format!("a JSON value is malformed: {error}")));
+                if let Some(error) = &refusal {
+                    row.reject(format!("a JSON value is malformed: {error}"));
+                }
                 return Some(if refusal.is_none() { Value::Json(json) } else { Value::Text(json) });
             }
             Self::Decimal(digits, scale) => scaled(&digits(array, at), *scale),

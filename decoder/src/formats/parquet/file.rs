@@ -33,7 +33,7 @@ impl ChunkReader for Ranged {
 
 pub fn damaged(error: impl Display) -> Fault {
     Fault::bad_file(
-        format!("this is no whole Parquet file: {error}"),
+        format!("the Parquet file is damaged or cut short: {error}"),
         "ask for it to be sent again; if it was still being written, set `settle`",
     )
 }

@@ -62,10 +62,11 @@ impl Reader for Parquet {
             fields.push(field);
         }
         let wanted = Arc::new(Schema::new(fields));
-        let chosen = match wanted.fields() == stored.schema().fields() {
-            true => stored.clone(),
-            false => ArrowReaderMetadata::try_new(stored.metadata().clone(), plain.with_schema(wanted))
-                .map_err(damaged)?,
+        let chosen = if wanted.fields() == stored.schema().fields() {
+            stored.clone()
+        } else {
+            ArrowReaderMetadata::try_new(stored.metadata().clone(), plain.with_schema(wanted))
+                .map_err(damaged)?
         };
         let metadata = footer.file_metadata().key_value_metadata().map_or(&[][..], Vec::as_slice);
         let has_old_calendar = spark::has_old_calendar(|key| {

@@ -56,7 +56,7 @@ fn copy<T: ArrowPrimitiveType>(
     out.extend_fixed(array.as_primitive::<T>().values().iter().copied().map(convert));
 }
 
-/// Each count stands for `unit` of the batch's own.
+/// Copies dates or times, multiplied by `unit` to give the batch's own unit. `None` if one is out of range.
 fn moments<T: ArrowPrimitiveType<Native: Into<i64>>>(
     array: &dyn Array,
     out: &mut ColumnBuilder,

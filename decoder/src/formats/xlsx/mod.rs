@@ -45,9 +45,10 @@ impl Reader for Xlsx {
         let mut workbook = Workbook::new(file.cursor()).map_err(damaged)?;
         let name = choose_sheet(&mut workbook, sink)?;
         sink.found("sheet", || name.clone());
-        let merges = match may_have_merges(&mut parts)? {
-            true => Merges::new(workbook.merge_cells_by_sheet_name(&name).map_err(damaged)?),
-            false => Merges::default(),
+        let merges = if may_have_merges(&mut parts)? {
+            Merges::new(workbook.merge_cells_by_sheet_name(&name).map_err(damaged)?)
+        } else {
+            Merges::default()
         };
         read_rows(&mut workbook, &name, Sheet::new(merges), sink)
     }
@@ -104,7 +105,7 @@ fn warn_if_unsaved(cell: &calamine::XlsxCellFormula<'_>, sink: &mut Sink) {
 
 fn damaged(error: impl Display) -> Fault {
     Fault::bad_file(
-        format!("this is no whole xlsx workbook: {error}"),
+        format!("the xlsx workbook is damaged or cut short: {error}"),
         "ask for it to be sent again, saved as .xlsx; if it was still being written, set `settle`",
     )
 }
@@ -142,12 +143,15 @@ fn choose_sheet(workbook: &mut Workbook, sink: &mut Sink) -> Result<String, Faul
             .cloned()
             .ok_or_else(|| Fault::bad_file(format!("there is no sheet `{wanted}`"), remedy()));
     }
-    let (first, others) = visible.split_first().ok_or_else(|| match names.is_empty() {
-        true => damaged("it has no sheet"),
-        false => Fault::bad_file(
-            "all its sheets are hidden",
-            format!("set `records` to one of: {}", names.join(", ")),
-        ),
+    let (first, others) = visible.split_first().ok_or_else(|| {
+        if names.is_empty() {
+            damaged("it has no sheet")
+        } else {
+            Fault::bad_file(
+                "all its sheets are hidden",
+                format!("set `records` to one of: {}", names.join(", ")),
+            )
+        }
     })?;
     for other in others {
         let mut cells = workbook.worksheet_cells_reader(other).map_err(damaged)?;

@@ -73,7 +73,7 @@ impl<'a> Events<'a> {
         Err(self.at_line(fault))
     }
 
-    /// As they stand at the last event.
+    /// The namespaces that are in scope at the last event.
     pub fn namespaces(&self) -> &NamespaceResolver {
         self.parser.resolver()
     }

@@ -12,12 +12,13 @@ use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
 use object_store::{ClientOptions, RetryConfig};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 use url::form_urlencoded;
 
 use super::token::{AccessToken, parse_token_response, unix_time};
 use crate::config_path::ConfigPath;
+use crate::credential_cache::{CredentialCache, Temporary};
 use crate::error_chain::find_cause;
 use crate::http::{Client, Request};
 
@@ -38,7 +39,7 @@ impl Provider {
         // A provider can only be had from a store. The store itself is never used.
         let store = settings
             .with_credential_type(credential_type)
-            .with_http_connector(Transport { client, auth: auth.clone() })
+            .with_http_connector(Transport { client, auth: auth.clone(), cache: Arc::default() })
             .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
             .with_account("unused")
             .with_container_name("unused")
@@ -64,6 +65,9 @@ impl Provider {
 struct Transport {
     client: Client,
     auth: ConfigPath,
+    /// The last token, and when it expires in seconds since 1970. `object_store` asks again every 100 ms for a token
+    /// that has under five minutes left, and this keeps those requests from the token service.
+    cache: Arc<CredentialCache<(SecretString, u64)>>,
 }
 
 impl Transport {
@@ -90,14 +94,17 @@ fn trim_assertion(form: &[u8]) -> Bytes {
 #[async_trait]
 impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let token =
-            self.fetch_token(request).await.map_err(|fault| HttpError::new(HttpErrorKind::Unknown, fault))?;
+        let fetch = async {
+            let Temporary { credential, lifetime } = self.fetch_token(request).await?;
+            Ok(Temporary { credential: (credential, unix_time() + lifetime.as_secs()), lifetime })
+        };
+        let cached = self.cache.get_or_fetch(fetch).await;
+        let (token, expiry) = cached.map_err(|fault| HttpError::new(HttpErrorKind::Unknown, fault))?;
         // Token services spell the expiry in several ways, and each provider accepts only one of these two.
-        let seconds = token.lifetime.as_secs();
         let body = json!({
-            "access_token": token.credential.expose_secret(),
-            "expires_in": seconds,
-            "expires_on": (unix_time() + seconds).to_string(),
+            "access_token": token.expose_secret(),
+            "expires_in": expiry.saturating_sub(unix_time()),
+            "expires_on": expiry.to_string(),
         });
         Ok(HttpResponse::new(body.to_string().into()))
     }
