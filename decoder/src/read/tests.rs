@@ -342,7 +342,7 @@ fn formats_and_strip_make_no_other_value() {
             (
                 &number("$,"),
                 "x\n$1,234.50\n12,34,567\n$.50\n",
-                "x:decimal / 2: 1234.50 / 3: 1234567 / 4: 0.50",
+                "x:decimal / 2: 1234.50 / 3: 1234567 / 4: .50",
             ),
         ],
     );
