@@ -154,12 +154,22 @@ impl<'a> Sink<'a> {
         values: impl Iterator<Item = (usize, Value<'v>)> + Clone,
         raw: &dyn Fn(&Sink) -> String,
     ) -> Result<(), Halt> {
-        let rule = self.rule;
+        if self.rule.skip_rows.is_none() && self.rule.null_values.is_empty() {
+            return self.take(line, values, raw);
+        }
+        self.filter_row(line, &Vec::from_iter(values), raw)
+    }
+
+    /// Applies `skip_rows` and `null_values`. It takes a slice, so that it is compiled once and not into every reader.
+    fn filter_row(
+        &mut self,
+        line: u64,
+        values: &[(usize, Value<'_>)],
+        raw: &dyn Fn(&Sink) -> String,
+    ) -> Result<(), Halt> {
+        let (rule, values) = (self.rule, values.iter().copied());
         if self.skips(values.clone().map(|(_, value)| value)) {
             return self.skip();
-        }
-        if rule.null_values.is_empty() {
-            return self.take(line, values, raw);
         }
         let is_null = move |value: Value<'_>| match value {
             Value::String(text) | Value::Text(text) | Value::Number(text) | Value::Decimal(text) => {

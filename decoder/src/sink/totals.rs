@@ -146,7 +146,9 @@ impl Totals {
             let is_stray = stray_texts.contains(&row.line);
             let (field, sum) = row.likely_sum(row.line == self.last_line, is_stray)?;
             let (line, remedy) = (row.line, row.remedy(field, sum));
-            let rebuild = if is_stray { ", and run `resync --rebuild`" } else { "" };
+            // The labels may have made a column of numbers text.
+            let rebuild =
+                if is_stray || !row.later_labels.is_empty() { ", and run `resync --rebuild`" } else { "" };
             let (sum, name) = (excerpt(&sum.to_string()), names[field]);
             let cause = format!(
                 "{sum} in column {name} is the sum of the rows above, and this totals row loads as data"

@@ -55,16 +55,19 @@ impl Flat {
         }
         past(bytes, at, b'}').filter(|end| *end == bytes.len())?;
         let unescaped = &self.unescaped;
-        Some(self.cells.iter().map(move |&(field, kind, start, end)| {
-            let value = match kind {
-                Kind::String => Value::String(&text[start..end]),
-                Kind::Unescaped => Value::String(&unescaped[start..end]),
-                Kind::Number => Value::Number(&text[start..end]),
-                Kind::Boolean => Value::Fixed(ColumnType::Boolean, (end - start == "true".len()).into()),
-                Kind::Null => Value::Null,
-            };
-            (field, value)
-        }))
+        Some(self.cells.iter().map(
+            #[inline(always)]
+            move |&(field, kind, start, end)| {
+                let value = match kind {
+                    Kind::String => Value::String(&text[start..end]),
+                    Kind::Unescaped => Value::String(&unescaped[start..end]),
+                    Kind::Number => Value::Number(&text[start..end]),
+                    Kind::Boolean => Value::Fixed(ColumnType::Boolean, (end - start == "true".len()).into()),
+                    Kind::Null => Value::Null,
+                };
+                (field, value)
+            },
+        ))
     }
 
     /// Reads the value at `start`, and gives the offset after it.
