@@ -144,7 +144,7 @@ fn a_column_that_is_nearly_typed_says_what_it_needs() {
             ),
             (
                 "k,x\na,true\nb, n/a\nc,\n",
-                "`n/a`…no boolean",
+                "`n/a`…not a boolean",
                 "null_values: [n/a]",
                 "k:text x:boolean / 2: a|true / 3: b|∅ / 4: c|∅",
             ),
