@@ -10,10 +10,11 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use super::location::{Location, escape_references};
+use super::location::Location;
 use super::outcome::Failure;
 use crate::cli::FromArgs;
 use crate::wiring::Components;
+use blobsluice_config::escape_references;
 
 /// What `--from` and `--to` say: a pipeline, but for its rules.
 pub struct Origin {

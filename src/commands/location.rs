@@ -1,6 +1,6 @@
 //! Turns the folder or URL of `sync --from` into a pipeline's source.
 
-use blobsluice_config::Mistake;
+use blobsluice_config::{Mistake, environment, escape_references};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use url::{Host, Url};
@@ -31,7 +31,7 @@ impl Location {
         // Each source takes from the path what names its container, and leaves the folder.
         let mut segments = path.split('/').skip(1);
         let source = match url.scheme() {
-            "s3" => s3_bucket(host),
+            "s3" => environment::s3_source(host),
             "az" => azure_container(host)?,
             "http" | "https" => azure_url(&url, &mut segments).ok_or_else(unrecognised)?,
             _ => return Err(unrecognised()),
@@ -55,35 +55,11 @@ impl Location {
     }
 }
 
-/// Keeps `${` in a value from being read as a reference. The shell has already expanded what was meant as one.
-pub fn escape_references(text: &str) -> String {
-    text.replace("${", "$${")
-}
-
-fn s3_bucket(bucket: &str) -> Value {
-    json!({
-        "type": "s3",
-        "bucket": bucket,
-        "region": variable("AWS_REGION").or(variable("AWS_DEFAULT_REGION")),
-        "endpoint": variable("AWS_ENDPOINT_URL"),
-        "auth": {"type": "environment"},
-    })
-}
-
 fn azure_container(container: &str) -> Result<Value, Mistake> {
-    let auth = if let Some(value) = variable("AZURE_STORAGE_CONNECTION_STRING") {
-        json!({"type": "connection_string", "value": value})
-    } else if let Some(key) = variable("AZURE_STORAGE_KEY") {
-        json!({"type": "access_key", "key": key})
-    } else if let Some(token) = variable("AZURE_STORAGE_SAS_TOKEN") {
-        json!({"type": "sas", "token": token})
-    } else {
+    environment::azure_source(container).ok_or_else(|| {
         let cause = "the environment holds no Azure credentials";
-        return Err(Mistake::new("--from", cause, "set AZURE_STORAGE_CONNECTION_STRING"));
-    };
-    Ok(
-        json!({"type": "azure", "account": variable("AZURE_STORAGE_ACCOUNT"), "container": container, "auth": auth}),
-    )
+        Mistake::new("--from", cause, "set AZURE_STORAGE_CONNECTION_STRING")
+    })
 }
 
 /// `None` if the URL names no container.
@@ -105,10 +81,6 @@ fn azure_url<'a>(url: &'a Url, segments: &mut impl Iterator<Item = &'a str>) -> 
     Some(
         json!({"type": "azure", "account": account, "container": container, "endpoint": endpoint, "auth": auth}),
     )
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty()).map(|value| escape_references(&value))
 }
 
 fn unrecognised() -> Mistake {

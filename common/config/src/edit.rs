@@ -10,6 +10,9 @@ use crate::mistake::Mistake;
 use crate::pipeline::Pipeline;
 use crate::yaml;
 
+/// The Destination's keys that say where and how its tables are written.
+const PLACE_KEYS: [&str; 5] = ["url", "storage", "ledger", "deletion_vectors", "timestamp_ntz"];
+
 /// The difference between two versions of one pipeline.
 pub struct Edit {
     before: Pipeline,
@@ -29,7 +32,9 @@ impl Edit {
             name => old["sources"][name] == new["sources"][name],
         };
         Ok(Self {
-            keeps_destination: old["destination"]["url"] == new["destination"]["url"]
+            keeps_destination: PLACE_KEYS
+                .iter()
+                .all(|key| old["destination"][key] == new["destination"][key])
                 && old["mask_key"] == new["mask_key"],
             unchanged_sources: before.sources.keys().filter(is_unchanged).cloned().collect(),
             before,

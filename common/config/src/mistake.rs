@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use blobsluice_model::{Class, Fault};
+
 /// What is wrong with a pipeline file. It never quotes the file's lines, since any of them can hold a secret.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Mistake {
@@ -39,3 +41,10 @@ impl fmt::Display for Mistake {
 }
 
 impl std::error::Error for Mistake {}
+
+/// For a mistake that shows only once the references are resolved.
+impl From<Mistake> for Fault {
+    fn from(Mistake { key, cause, remedy, .. }: Mistake) -> Self {
+        Self { remedy, ..Self::new(Class::NeedsPerson, format!("{key}: {cause}")) }
+    }
+}

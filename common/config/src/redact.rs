@@ -4,17 +4,19 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use crate::lake_url::LakeUrl;
 use crate::mistake::Mistake;
 use crate::pipeline::Pipeline;
 use crate::yaml;
 
 /// Every key whose value is a [`crate::Secret`]. None of a source's, destination's or trigger's other keys has
 /// one of these names.
-const SECRET_KEYS: [&str; 15] = [
+const SECRET_KEYS: [&str; 16] = [
     "certificate",
     "connection_string",
     "external_id",
     "key",
+    "ledger",
     "mask_key",
     "passphrase",
     "password",
@@ -167,11 +169,15 @@ fn hide(value: &mut Value, key: &str, parent: &str) {
             if text
                 .strip_prefix("${")
                 .is_some_and(|rest| rest.find('}').is_some_and(|end| end + 1 == rest.len())) => {}
-        Value::String(text) if key == "url" && text.starts_with("sqlite:") => {}
+        Value::String(text) if matches!(key, "url" | "ledger") && names_only_a_place(text) => {}
         Value::Null => {}
         _ if SECRET_KEYS.contains(&key) => *value = format!("${{{variable}}}").into(),
         _ => {}
     }
+}
+
+fn names_only_a_place(url: &str) -> bool {
+    url.starts_with("sqlite:") || LakeUrl::parse(url).is_ok()
 }
 
 #[cfg(test)]

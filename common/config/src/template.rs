@@ -30,6 +30,11 @@ impl From<&str> for Template {
     }
 }
 
+/// Keeps `${` in a value from being read as a reference.
+pub fn escape_references(text: &str) -> String {
+    text.replace("${", "$${")
+}
+
 /// A key, password or token, or a reference to one. It can be neither printed nor serialised.
 #[derive(Clone, Deserialize)]
 #[serde(from = "String")]

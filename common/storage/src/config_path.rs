@@ -5,6 +5,8 @@ use std::fmt;
 use blobsluice_config::{Resolver, Template};
 use blobsluice_model::{Fault, Result};
 
+const DESTINATION: &str = "destination.storage";
+
 /// The dotted path of a map in the pipeline file, such as `sources.eu.auth`.
 #[derive(Clone, Debug)]
 pub struct ConfigPath(String);
@@ -15,6 +17,15 @@ impl ConfigPath {
         Self(if name.is_empty() { "source".to_owned() } else { format!("sources.{name}") })
     }
 
+    /// A Delta Destination's `storage` has the keys of a source.
+    pub fn of_destination() -> Self {
+        Self(DESTINATION.to_owned())
+    }
+
+    pub fn is_destination(&self) -> bool {
+        self.0 == DESTINATION
+    }
+
     /// The path of a map inside this one.
     pub fn child(&self, name: &str) -> Self {
         Self(self.key(name))
@@ -22,7 +33,10 @@ impl ConfigPath {
 
     /// The full name of a key in this map.
     pub fn key(&self, name: &str) -> String {
-        format!("{}.{name}", self.0)
+        match name {
+            "container" | "bucket" if self.is_destination() => "destination.url".to_owned(),
+            _ => format!("{}.{name}", self.0),
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! [`Sources`] serves one pipeline. A listing yields raw names, and is complete only if it ends with no fault.
 //! Reads are pinned: every byte read from an opened object belongs to the version that was opened.
+//! Only [`lake`] writes, and only to a Delta Destination.
 //!
 //! `object_store` fetches credentials and signs requests, but the requests are made here. Its own listings stop at
 //! a name such as `a//b`, and know nothing of containers, metadata, tags, versions or snapshots.
@@ -11,6 +12,7 @@ mod config_path;
 mod credential_cache;
 mod error_chain;
 mod http;
+pub mod lake;
 pub mod listing;
 mod local;
 mod markers;

@@ -7,7 +7,7 @@ mod sqlite;
 mod url;
 
 use blobsluice_config::{DestinationKind, Pipeline, Resolver};
-use blobsluice_model::Result;
+use blobsluice_model::{Fault, Result};
 use secrecy::ExposeSecret;
 
 use self::postgres::Postgres;
@@ -21,8 +21,13 @@ pub fn open(pipeline: &Pipeline, resolver: &Resolver) -> Result<Box<dyn Transact
     let url = url::resolve(pipeline, resolver)?;
     let url = url.expose_secret();
     let connector: Box<dyn Connector> = match url::kind(url)? {
-        DestinationKind::Postgres => Box::new(Postgres::new(&pipeline.destination, resolver)?),
-        DestinationKind::Sqlite => Box::new(Sqlite::new(url, resolver)?),
+        DestinationKind::Postgres => {
+            let settings = &pipeline.destination;
+            let url = settings.url.as_ref().ok_or_else(|| Fault::bug("PostgreSQL was opened with no URL"))?;
+            Box::new(Postgres::new(url, url::URL_KEY, settings, resolver)?)
+        }
+        DestinationKind::Sqlite => Box::new(Sqlite::new(url, url::URL_KEY, resolver)?),
+        DestinationKind::Delta => return Err(Fault::bug("Delta Lake cannot be written yet")),
     };
     Ok(Box::new(SqlDestination::new(connector, &pipeline.name)))
 }

@@ -2,15 +2,22 @@
 
 use blobsluice_config::{DestinationKind, Pipeline, Resolver};
 use blobsluice_model::{Fault, Result};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
 /// The URL's key in the pipeline file.
 pub const URL_KEY: &str = "destination.url";
+/// The key of the database that holds a Delta Destination's ledger.
+pub const LEDGER_KEY: &str = "destination.ledger";
 
 /// The URL with its references filled in, or the default one.
 pub fn resolve(pipeline: &Pipeline, resolver: &Resolver) -> Result<SecretString> {
     match &pipeline.destination.url {
-        Some(url) => resolver.secret_url(url, URL_KEY),
+        Some(url) => {
+            let url = resolver.secret_url(url, URL_KEY)?;
+            kind(url.expose_secret())?;
+            pipeline.destination.check_with_url(url.expose_secret()).map_err(|it| it.under("destination"))?;
+            Ok(url)
+        }
         None => Ok(format!("sqlite:{}.db", pipeline.name).into()),
     }
 }
@@ -21,6 +28,14 @@ pub fn kind(url: &str) -> Result<DestinationKind> {
     })
 }
 
-pub fn unreachable_destination(cause: impl std::fmt::Display) -> Fault {
-    Fault::passing(format!("cannot reach the Destination: {cause}")).with_remedy(format!("check `{URL_KEY}`"))
+/// `key` is [`URL_KEY`] or [`LEDGER_KEY`].
+pub fn unreachable_destination(cause: impl std::fmt::Display, key: &str) -> Fault {
+    let what = if key == LEDGER_KEY { "the Destination's ledger" } else { "the Destination" };
+    Fault::passing(format!("cannot reach {what}: {cause}")).with_remedy(format!("check `{key}`"))
+}
+
+/// Has a fault about the form of a URL, which names [`URL_KEY`], name the key that the URL came from.
+pub fn naming(key: &str, fault: Fault) -> Fault {
+    let rename = |text: &String| text.replace(&format!("`{URL_KEY}`"), &format!("`{key}`"));
+    Fault { cause: rename(&fault.cause), remedy: fault.remedy.as_ref().map(rename), ..fault }
 }

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::rules::Rule;
-use crate::commands::location::escape_references;
 use crate::log::escape_controls;
+use blobsluice_config::escape_references;
 
 const PASSWORD: &str = "${PGPASSWORD}";
 

@@ -1,5 +1,6 @@
 //! What the JSON Schema allows for one key, in a user's words.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use serde_json::Value;
@@ -29,7 +30,7 @@ pub enum Spelling {
 impl Spelling {
     fn of(key: &str) -> Self {
         match key {
-            "interval" | "settle" => Self::Duration,
+            "interval" | "settle" | "retention" => Self::Duration,
             "modified_since" => Self::Time,
             _ if key.ends_with("_timeout") => Self::Duration,
             _ if key.ends_with("_size") => Self::Size,
@@ -105,12 +106,17 @@ impl Expected {
             return self.form("object");
         }
         let chosen = map.child("type")?.node.text()?;
-        self.forms.iter().copied().find(|form| type_of(form) == Some(chosen))
+        // Azure and S3 both have an `access_key`, and a Destination's `auth` may be either.
+        let strangers = |form: &&'static Value| {
+            map.children().iter().filter(|child| Self::of_key(form, &child.name).is_none()).count()
+        };
+        self.forms.iter().copied().filter(|form| type_of(form) == Some(chosen)).min_by_key(strangers)
     }
 
     /// The values of `type`, for a map whose other keys depend on it.
     pub fn types(&self) -> Vec<&'static str> {
-        self.forms.iter().filter_map(|form| type_of(form)).collect()
+        let mut seen = HashSet::new();
+        self.forms.iter().filter_map(|form| type_of(form)).filter(|name| seen.insert(*name)).collect()
     }
 
     /// The words that are allowed, or none if any text is.

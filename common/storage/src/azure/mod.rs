@@ -12,4 +12,6 @@ mod signer;
 mod store;
 mod unreadable;
 
+pub use self::blob_service::BlobService;
+pub use self::refusal::Operation;
 pub use self::store::AzureStore;

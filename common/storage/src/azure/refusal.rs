@@ -17,6 +17,8 @@ pub enum Operation {
     ListContainers,
     ListBlobs,
     ReadBlob,
+    WriteBlob,
+    DeleteBlob,
     ProcessQueue,
 }
 
@@ -28,6 +30,8 @@ impl Operation {
         match self {
             Self::ListContainers | Self::ListBlobs => ("List", 'l'),
             Self::ReadBlob => ("Read", 'r'),
+            Self::WriteBlob => ("Write", 'w'),
+            Self::DeleteBlob => ("Delete", 'd'),
             Self::ProcessQueue => ("Process", 'p'),
         }
     }
@@ -36,7 +40,7 @@ impl Operation {
         match self {
             Self::ListContainers => ("Service", 's'),
             Self::ListBlobs => ("Container", 'c'),
-            Self::ReadBlob | Self::ProcessQueue => ("Object", 'o'),
+            Self::ReadBlob | Self::WriteBlob | Self::DeleteBlob | Self::ProcessQueue => ("Object", 'o'),
         }
     }
 
@@ -45,6 +49,7 @@ impl Operation {
         match self {
             Self::ListContainers => "Storage Blob Data Reader on the account",
             Self::ListBlobs | Self::ReadBlob => "Storage Blob Data Reader",
+            Self::WriteBlob | Self::DeleteBlob => "Storage Blob Data Contributor",
             Self::ProcessQueue => "Storage Queue Data Message Processor",
         }
     }
@@ -69,11 +74,11 @@ impl Refusal<'_> {
             ),
             ("ContainerNotFound" | "ContainerBeingDeleted", _) => Fault::needs_person(
                 format!("the container does not exist in account {account} ({code})"),
-                format!("create it, or change `{config}.container`"),
+                format!("create it, or change `{}`", config.key("container")),
             ),
             ("InvalidResourceName", _) if self.operation == Operation::ListBlobs => Fault::needs_person(
                 format!("Azure allows no container of this name ({code})"),
-                format!("use 3 to 63 lower-case letters, digits and `-` in `{config}.container`"),
+                format!("use 3 to 63 lower-case letters, digits and `-` in `{}`", config.key("container")),
             ),
             ("QueueNotFound", _) => {
                 Fault::needs_person("the queue does not exist", "create it, or change the trigger's `queue`")
@@ -84,6 +89,12 @@ impl Refusal<'_> {
             (_, 400 | 414) if self.operation == Operation::ReadBlob => {
                 Fault::bad_file(format!("Azure cannot serve this name ({code})"), "rename the blob")
             }
+            _ if config.is_destination() => Fault::needs_person(
+                format!("account {account} refuses the request ({code})"),
+                format!(
+                    "check `destination.url` and `{config}.endpoint`, and that no lease or policy holds the blobs"
+                ),
+            ),
             _ => Fault::needs_person(
                 format!("account {account} refuses the request ({code})"),
                 format!("check `include`, `container` and `{config}.endpoint`"),
@@ -115,15 +126,22 @@ impl Refusal<'_> {
                 ),
             )
         } else if code == "AuthenticationFailed" && self.account.sas_parameter("sr") == Some("d") {
+            let paths = if config.is_destination() {
+                "the path in `destination.url`"
+            } else {
+                "each rule's `folder`"
+            };
             (
                 "the SAS is for one directory, and is not valid for this path".to_owned(),
-                format!("start each rule's `folder` with that directory's path, and check `{config}.auth`"),
+                format!("start {paths} with that directory's path, and check `{config}.auth`"),
             )
         } else if code == "AuthorizationPermissionMismatch" {
             let (permission, _) = self.operation.permission();
+            // Whatever a Destination was refused, it has to write too.
+            let role = if config.is_destination() { Operation::WriteBlob } else { self.operation }.role();
             (
                 format!("the {permission} permission is missing"),
-                format!("grant the role {} to the identity in `{config}.auth`", self.operation.role()),
+                format!("grant the role {role} to the identity in `{config}.auth`"),
             )
         } else if code == "ResourceNotFound" {
             (
@@ -146,7 +164,13 @@ impl Refusal<'_> {
         if self.operation == Operation::ProcessQueue {
             return "on the account, with the Queue service and the Process permission too".to_owned();
         }
-        let permissions = if self.reads_tags() { "Read, List and Tags" } else { "Read and List" };
+        let permissions = if self.config.is_destination() {
+            "Read, Write, Delete and List"
+        } else if self.reads_tags() {
+            "Read, List and Tags"
+        } else {
+            "Read and List"
+        };
         let is_account_sas = self.account.sas_parameter("srt").is_some();
         let scope = if self.source.containers.is_some() {
             "on the account's Blob service (resource types Service, Container and Object)"

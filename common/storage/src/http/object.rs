@@ -97,11 +97,20 @@ fn version_in(response: &Response) -> Result<FileVersion> {
 }
 
 /// The size of the whole object, even if the response holds only a range of it.
-fn object_size(response: &Response) -> Result<u64> {
+pub fn object_size(response: &Response) -> Result<u64> {
     let header = response.header(if response.status == 206 { "content-range" } else { "content-length" });
     header.and_then(|value| value.rsplit('/').next()?.parse().ok()).ok_or_else(|| {
         Fault::needs_person("the store gives no size for the object", "check `endpoint`, and any proxy")
     })
+}
+
+/// Fails unless the body holds some bytes, from `offset` on.
+pub fn check_range(response: &Response, offset: u64) -> Result<()> {
+    if response.body.is_empty() || !body_starts_at(response, offset) {
+        let cause = "the store does not serve the range asked for";
+        return Err(Fault::needs_person(cause, "check `endpoint`, and any proxy"));
+    }
+    Ok(())
 }
 
 fn body_starts_at(response: &Response, offset: u64) -> bool {
@@ -153,12 +162,7 @@ impl Ranges for PinnedObject {
         while !range.is_empty() {
             let response = self.service.client().send(&self.request.clone().range(range.clone())).await?;
             self.check_version(&response)?;
-            if response.body.is_empty() || !body_starts_at(&response, range.start) {
-                return Err(Fault::needs_person(
-                    "the store does not serve the range asked for",
-                    "check `endpoint`, and any proxy",
-                ));
-            }
+            check_range(&response, range.start)?;
             range.start += response.body.len() as u64;
             pieces.push(response.body);
         }

@@ -65,6 +65,12 @@ impl Request {
         self
     }
 
+    /// Azure signs the length, and both clouds want it even for an empty body.
+    pub fn with_body(self, body: Bytes) -> Self {
+        let length = body.len().to_string();
+        Self { body, ..self }.header("content-length", length)
+    }
+
     pub fn patient(self, is_patient: bool) -> Self {
         Self { is_patient, ..self }
     }

@@ -8,4 +8,5 @@ mod store;
 mod version;
 mod walk;
 
+pub use self::io::blocking;
 pub use self::store::LocalStore;

@@ -117,7 +117,7 @@ impl Bucket {
         if self.requester_pays { request.header("x-amz-request-payer", "requester") } else { request }
     }
 
-    fn explain(&self, response: &Response, action: Action) -> Fault {
+    pub fn explain(&self, response: &Response, action: Action) -> Fault {
         let Self { name, signer, is_anonymous, requester_pays, config, .. } = self;
         let (is_anonymous, requester_pays) = (*is_anonymous, *requester_pays);
         Refusal { action, bucket: name, region: &signer.region, is_anonymous, requester_pays, config }

@@ -10,4 +10,6 @@ mod sqs;
 mod store;
 mod temporary;
 
+pub use self::bucket::Bucket;
+pub use self::refusal::Action;
 pub use self::store::S3Store;

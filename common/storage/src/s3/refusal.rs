@@ -9,6 +9,8 @@ use crate::http::{Response, xml};
 pub enum Action {
     ListBucket,
     GetObject,
+    PutObject,
+    DeleteObject,
 }
 
 /// An action that the store has refused, with the settings that it was tried under.
@@ -28,12 +30,19 @@ impl Refusal<'_> {
         let action = match self.action {
             Action::ListBucket => "s3:ListBucket",
             Action::GetObject => "s3:GetObject",
+            Action::PutObject => "s3:PutObject",
+            Action::DeleteObject => "s3:DeleteObject",
         };
+        // S3 gives up on a body that comes too slowly.
+        if matches!(&*code, "RequestTimeout" | "IncompleteBody" | "OperationAborted" | "NoSuchUpload") {
+            return Fault::passing(format!("a request to bucket {bucket} was broken off ({code})"));
+        }
         let other_region = response.header("x-amz-bucket-region").filter(|region| region != self.region);
         let (cause, remedy) = match (code.as_str(), response.status, other_region) {
-            ("NoSuchBucket", ..) => {
-                (format!("bucket {bucket} does not exist"), format!("create it, or change `{config}.bucket`"))
-            }
+            ("NoSuchBucket", ..) => (
+                format!("bucket {bucket} does not exist"),
+                format!("create it, or change `{}`", config.key("bucket")),
+            ),
             (.., Some(region)) => {
                 (format!("bucket {bucket} is in {region}"), format!("change `{config}.region`"))
             }
@@ -62,6 +71,10 @@ impl Refusal<'_> {
                     "rename the object",
                 );
             }
+            _ if config.is_destination() => (
+                format!("the store refuses {action}"),
+                format!("check `destination.url`, `{config}.region` and `{config}.endpoint`"),
+            ),
             _ => (
                 "the store refuses the request".to_owned(),
                 format!("check `region`, `bucket` and `{config}.endpoint`"),
@@ -74,7 +87,10 @@ impl Refusal<'_> {
     fn remedy_for_denial(&self) -> String {
         let config = self.config;
         let mut remedy = format!("grant it to the identity in `{config}.auth`");
-        if self.action == Action::GetObject {
+        if config.is_destination() {
+            remedy += ", which needs s3:ListBucket, s3:GetObject, s3:PutObject, s3:DeleteObject and \
+                       s3:AbortMultipartUpload, and with a KMS key kms:GenerateDataKey and kms:Decrypt";
+        } else if self.action == Action::GetObject {
             remedy += ", with kms:Decrypt if the object has a KMS key";
         }
         if !self.requester_pays {

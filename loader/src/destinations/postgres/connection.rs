@@ -107,13 +107,17 @@ impl PostgresConnection {
         Ok(self.loan.as_ref().ok_or_else(|| Fault::bug("a closed connection was used"))?.client())
     }
 
+    fn classify(&self, error: tokio_postgres::Error) -> Error {
+        classify(error, self.watchdog.key())
+    }
+
     fn wait(&self) -> Wait {
         if self.in_transaction { Wait::InTransaction } else { Wait::Statement }
     }
 
     /// Classes a statement's error. If it waited too long for a lock, this rolls back and ends stalled transactions.
     pub async fn handle_errors<T>(&mut self, result: Result<T, tokio_postgres::Error>) -> Result<T> {
-        let result = result.map_err(classify);
+        let result = result.map_err(|error| self.classify(error));
         if matches!(result, Err(Error::Locked)) {
             self.end_stalled_after("rollback").await?;
             self.in_transaction = false;
@@ -131,8 +135,8 @@ impl PostgresConnection {
              and state_change < clock_timestamp() - interval '{} ms'",
             self.stall_timeout.as_millis(),
         );
-        self.send_script(rollback).await?.map_err(classify)?;
-        self.send_script(&end_stalled).await?.map_err(classify)
+        self.send_script(rollback).await?.map_err(|error| self.classify(error))?;
+        self.send_script(&end_stalled).await?.map_err(|error| self.classify(error))
     }
 
     async fn start_copy(&mut self, table: &str, columns: &[BatchColumn<'_>]) -> Result<CopyIn> {
@@ -140,7 +144,7 @@ impl PostgresConnection {
         let statement = self.start_request(&format!("copy {table} ({names}) from stdin binary")).await?;
         let sink = self.watchdog.watch(self.wait(), self.client()?.copy_in(&statement)).await?;
         // No rollback is tried, since after a COPY that failed to start the client can mismatch the server's answers.
-        Ok(CopyIn::new(table, sink.map_err(classify)?))
+        Ok(CopyIn::new(table, sink.map_err(|error| self.classify(error))?, self.watchdog.key()))
     }
 }
 
@@ -198,7 +202,7 @@ impl Executor for PostgresConnection {
 
     async fn try_lock(&mut self, locks: &Locks) -> Result<bool> {
         let script = format!("savepoint locking; {} release locking", lock_statements(locks));
-        match self.send_script(&script).await?.map_err(classify) {
+        match self.send_script(&script).await?.map_err(|error| self.classify(error)) {
             Err(Error::Locked) => {
                 self.end_stalled_after("rollback to locking; release locking").await.map(|()| false)
             }

@@ -20,15 +20,18 @@ pub struct CopyIn {
     sink: Pin<Box<CopyInSink<Bytes>>>,
     started: Instant,
     unsent: Vec<u8>,
+    /// The key of the database's URL, for messages.
+    key: &'static str,
 }
 
 impl CopyIn {
-    pub fn new(table: &str, sink: CopyInSink<Bytes>) -> Self {
+    pub fn new(table: &str, sink: CopyInSink<Bytes>, key: &'static str) -> Self {
         Self {
             table: table.to_owned(),
             sink: Box::pin(sink),
             started: Instant::now(),
             unsent: HEADER.to_vec(),
+            key,
         }
     }
 
@@ -52,11 +55,14 @@ impl CopyIn {
     pub async fn finish(mut self) -> Result<()> {
         self.unsent.extend(TRAILER);
         self.send().await?;
-        self.sink.as_mut().finish().await.map_err(classify)?;
+        self.sink.as_mut().finish().await.map_err(|error| classify(error, self.key))?;
         Ok(())
     }
 
     async fn send(&mut self) -> Result<()> {
-        self.sink.feed(std::mem::take(&mut self.unsent).into()).await.map_err(classify)
+        self.sink
+            .feed(std::mem::take(&mut self.unsent).into())
+            .await
+            .map_err(|error| classify(error, self.key))
     }
 }

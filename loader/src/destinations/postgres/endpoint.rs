@@ -13,7 +13,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::errors::{classify_connecting, unusable_url};
 use super::link::Link;
 use super::{tls, url};
-use crate::destinations::url::{URL_KEY, unreachable_destination};
+use crate::destinations::url::{naming, unreachable_destination};
 
 /// Every connection has this name, and only a backend with this name is ever ended as stalled.
 pub const APPLICATION_NAME: &str = "blobsluice";
@@ -46,13 +46,13 @@ impl Endpoint {
         Self { config, tls, digest, server, account, timeout }
     }
 
-    pub async fn connect(&self) -> Result<Link> {
+    pub async fn connect(&self, key: &str) -> Result<Link> {
         match tokio::time::timeout(self.timeout, self.connect_without_deadline()).await {
-            Ok(link) => link.map_err(|error| Fault::from(classify_connecting(error, &self.config))),
-            Err(_) => Err(unreachable_destination(format!(
-                "PostgreSQL did not answer a new connection in {} s",
-                self.timeout.as_secs()
-            ))),
+            Ok(link) => link.map_err(|error| Fault::from(classify_connecting(error, &self.config, key))),
+            Err(_) => Err(unreachable_destination(
+                format!("PostgreSQL did not answer a new connection in {} s", self.timeout.as_secs()),
+                key,
+            )),
         }
     }
 
@@ -65,22 +65,24 @@ impl Endpoint {
 /// Follows the files that a URL refers to, so that a password, a token or a certificate can be replaced.
 pub struct EndpointReader {
     url: Secret,
+    /// The URL's key in the pipeline file, for messages.
+    pub key: &'static str,
     resolver: Resolver,
     /// The last endpoint that could be read, and when reading was last tried.
     last: Mutex<(Arc<Endpoint>, Instant)>,
 }
 
 impl EndpointReader {
-    pub fn new(url: &Secret, resolver: &Resolver) -> Result<Self> {
-        let last = Mutex::new((read(url, resolver, None)?, Instant::now()));
-        Ok(Self { url: url.clone(), resolver: resolver.clone(), last })
+    pub fn new(url: &Secret, key: &'static str, resolver: &Resolver) -> Result<Self> {
+        let last = Mutex::new((read(url, key, resolver, None)?, Instant::now()));
+        Ok(Self { url: url.clone(), key, resolver: resolver.clone(), last })
     }
 
     /// Reads the files now.
     pub fn newest(&self) -> Result<Arc<Endpoint>> {
         let (endpoint, read_at) = &mut *self.last.lock().unwrap_or_else(PoisonError::into_inner);
         *read_at = Instant::now();
-        *endpoint = read(&self.url, &self.resolver, Some(endpoint))?;
+        *endpoint = read(&self.url, self.key, &self.resolver, Some(endpoint))?;
         Ok(endpoint.clone())
     }
 
@@ -92,10 +94,18 @@ impl EndpointReader {
     }
 }
 
+fn read(
+    url: &Secret,
+    key: &str,
+    resolver: &Resolver,
+    known: Option<&Arc<Endpoint>>,
+) -> Result<Arc<Endpoint>> {
+    let url = resolver.secret_url(url, key)?;
+    parse(url.expose_secret(), resolver, known).map_err(|fault| naming(key, fault))
+}
+
 /// Gives `known` again if nothing has changed, which spares loading the system's authorities.
-fn read(url: &Secret, resolver: &Resolver, known: Option<&Arc<Endpoint>>) -> Result<Arc<Endpoint>> {
-    let url = resolver.secret_url(url, URL_KEY)?;
-    let url = url.expose_secret();
+fn parse(url: &str, resolver: &Resolver, known: Option<&Arc<Endpoint>>) -> Result<Arc<Endpoint>> {
     if DestinationKind::of_url(url) != Some(DestinationKind::Postgres) {
         return Err(unusable_url("it no longer names a PostgreSQL database"));
     }

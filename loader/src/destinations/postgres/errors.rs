@@ -15,8 +15,6 @@ use crate::error::Error;
 
 /// An error's detail can quote a whole row, so it is cut to this many bytes.
 const MAX_DETAIL_BYTES: usize = 300;
-const ADD_PASSWORD: &str = "put the password into `destination.url`";
-const CHECK_TLS: &str = "check `sslmode` and `sslrootcert` in `destination.url`";
 
 pub fn unusable_url(cause: impl std::fmt::Display) -> Fault {
     Fault::needs_person(
@@ -35,28 +33,28 @@ pub fn blocked_change(error: &tokio_postgres::Error, table: &TableName) -> Optio
     ))
 }
 
-/// Classes the error of a statement.
-pub fn classify(error: tokio_postgres::Error) -> Error {
+/// Classes the error of a statement. `key` is the key of the database's URL.
+pub fn classify(error: tokio_postgres::Error, key: &str) -> Error {
     match error.as_db_error() {
         Some(refusal) if *refusal.code() == SqlState::LOCK_NOT_AVAILABLE => Error::Locked,
-        Some(refusal) => classify_refusal(refusal).into(),
-        None => unreachable_destination(chain(&error)).into(),
+        Some(refusal) => classify_refusal(refusal, key).into(),
+        None => unreachable_destination(chain(&error), key).into(),
     }
 }
 
 /// Classes the error of an attempt to connect with `config`.
-pub fn classify_connecting(error: tokio_postgres::Error, config: &Config) -> Error {
+pub fn classify_connecting(error: tokio_postgres::Error, config: &Config, key: &str) -> Error {
     let remedy = match error.source() {
         Some(source) if source.is::<DbError>() => None,
         Some(source) => match source.downcast_ref::<io::Error>() {
-            Some(io_error) => is_certificate_error(io_error).then(|| CHECK_TLS.to_owned()),
-            None => handshake_remedy(config),
+            Some(io_error) => is_certificate_error(io_error).then(|| check_tls(key)),
+            None => handshake_remedy(config, key),
         },
         None => None,
     };
     match remedy {
         Some(remedy) => Fault::needs_person(chain(&error), remedy).into(),
-        None => classify(error),
+        None => classify(error, key),
     }
 }
 
@@ -67,6 +65,10 @@ pub fn is_refusal(error: &tokio_postgres::Error) -> bool {
     error.as_db_error().is_some() || io_error.is_some_and(is_tls_error)
 }
 
+fn check_tls(key: &str) -> String {
+    format!("check `sslmode` and `sslrootcert` in `{key}`")
+}
+
 fn is_certificate_error(error: &io::Error) -> bool {
     let tls_error = error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>());
     matches!(tls_error, Some(rustls::Error::InvalidCertificate(_) | rustls::Error::NoCertificatesPresented))
@@ -75,22 +77,25 @@ fn is_certificate_error(error: &io::Error) -> bool {
 /// The remedy for a handshake that the client itself gave up, with neither the network nor the server reporting an
 /// error. It does so when the server asks for a password that the URL lacks, or lacks the TLS that the URL requires.
 /// Both errors have the same type, so the URL has to tell which it can have been.
-fn handshake_remedy(config: &Config) -> Option<String> {
+fn handshake_remedy(config: &Config, key: &str) -> Option<String> {
     if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
         return None;
     }
     let lacks_password = config.get_password().is_none();
     let requires_tls = config.get_ssl_mode() == SslMode::Require;
+    let add_password = format!("put the password into `{key}`");
     match (lacks_password, requires_tls) {
-        (true, true) => Some(format!("{ADD_PASSWORD} if the server asks for one, or else {CHECK_TLS}")),
-        (true, false) => Some(ADD_PASSWORD.to_owned()),
-        (false, true) => Some(CHECK_TLS.to_owned()),
+        (true, true) => {
+            Some(format!("{add_password} if the server asks for one, or else {}", check_tls(key)))
+        }
+        (true, false) => Some(add_password),
+        (false, true) => Some(check_tls(key)),
         (false, false) => None,
     }
 }
 
 /// Goes by the SQLSTATE code, whose first two characters are its class.
-fn classify_refusal(refusal: &DbError) -> Fault {
+fn classify_refusal(refusal: &DbError, key: &str) -> Fault {
     let cause = describe(refusal);
     let code = refusal.code().code();
     match (code.get(..2).unwrap_or(code), code) {
@@ -102,10 +107,9 @@ fn classify_refusal(refusal: &DbError) -> Fault {
             "give the server more memory, or raise its `max_locks_per_transaction`",
         ),
         // The database was dropped, signing in failed, or there is no such database.
-        (_, "57P04") | ("28" | "3D", _) => Fault::needs_person(
-            cause,
-            "check the user, password, database and `sslmode` in `destination.url`",
-        ),
+        (_, "57P04") | ("28" | "3D", _) => {
+            Fault::needs_person(cause, format!("check the user, password, database and `sslmode` in `{key}`"))
+        }
         // An idle transaction timed out, or the server is a standby that has yet to be promoted.
         (_, "25P03" | "25006") => Fault::passing(cause),
         // Lost connections, deadlocks, too many connections, shutdowns, and errors of the server's system.
@@ -113,7 +117,7 @@ fn classify_refusal(refusal: &DbError) -> Fault {
         // A privilege is missing.
         (_, "42501") => Fault::needs_person(
             cause,
-            "grant the user of `destination.url` CREATE on the database, and its tables",
+            format!("grant the user of `{key}` CREATE on the database, and its tables"),
         ),
         // Something about the table is not supported.
         (_, "0A000") => Fault::needs_person(cause, "undo the change to the table that the message names"),

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use blobsluice_config::{Destination, Resolver};
-use blobsluice_model::Fault;
+use blobsluice_config::{Destination, Resolver, Secret};
 use tokio_postgres::Config;
 use tokio_postgres::config::Host;
 
@@ -40,9 +39,9 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    pub fn new(settings: &Destination, resolver: &Resolver) -> Result<Self> {
-        let url = settings.url.as_ref().ok_or_else(|| Fault::bug("PostgreSQL was opened with no URL"))?;
-        let endpoints = Arc::new(EndpointReader::new(url, resolver)?);
+    /// `key` is the key of `url` in the pipeline file, which messages name.
+    pub fn new(url: &Secret, key: &'static str, settings: &Destination, resolver: &Resolver) -> Result<Self> {
+        let endpoints = Arc::new(EndpointReader::new(url, key, resolver)?);
         let writers = settings.connections.unwrap_or_else(|| default_writers(&endpoints.recent().config));
         let limits = Arc::new(Limits::new(writers, READERS, SCRATCH_TRANSACTIONS));
         Ok(Self { endpoints, limits, writers, stall_timeout: settings.stall_timeout })
@@ -56,7 +55,7 @@ impl Postgres {
             return Ok(Loan::new(link, endpoint, turns));
         }
         let endpoint = self.endpoints.newest()?;
-        Ok(Loan::new(endpoint.connect().await?, endpoint, turns))
+        Ok(Loan::new(endpoint.connect(self.endpoints.key).await?, endpoint, turns))
     }
 
     /// The limits of all this process's pipelines that have the same server, database and user.

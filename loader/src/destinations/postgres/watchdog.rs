@@ -51,6 +51,11 @@ impl Watchdog {
         Self { endpoints, tag: probe::new_tag(), stall_timeout }
     }
 
+    /// The key of the database's URL, for messages.
+    pub fn key(&self) -> &'static str {
+        self.endpoints.key
+    }
+
     /// A statement must be sent in this form, or its backend cannot be found.
     pub fn tagged(&self, sql: &str) -> String {
         format!("{} {sql}", self.tag)
@@ -136,16 +141,17 @@ impl Watchdog {
 
     async fn give_up(&self, finding: Finding, started: Instant) -> Fault {
         let check_network = "check the server, and any proxy or firewall on the way to it";
+        let spare_one =
+            format!("see the server's log, and leave the user of `{}` a connection to spare", self.key());
         let (reason, remedy) = match finding {
             Finding::Working | Finding::Idle => ("the connection has gone silent", check_network),
             Finding::Silent => ("it is silent on a new connection too", check_network),
             Finding::Locked => {
                 ("another transaction has locked a table against reading", "end that transaction")
             }
-            Finding::Refused => (
-                "it refuses a second connection, which would show whether it is working",
-                "see the server's log, and leave the user of `destination.url` a connection to spare",
-            ),
+            Finding::Refused => {
+                ("it refuses a second connection, which would show whether it is working", &*spare_one)
+            }
             Finding::Unanswered => (
                 "it is silent on a new connection too",
                 "check the server, and that any pooler in front of it has a connection to spare",

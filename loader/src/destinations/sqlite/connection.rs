@@ -26,6 +26,8 @@ pub struct SqliteConnection {
     /// Where the connection goes after use. With `None` it is closed.
     return_to: Option<IdleConnections>,
     _write_permit: Option<OwnedSemaphorePermit>,
+    /// The key of the database's URL, for messages.
+    key: &'static str,
 }
 
 impl SqliteConnection {
@@ -33,15 +35,16 @@ impl SqliteConnection {
         connection: Connection,
         return_to: Option<IdleConnections>,
         write_permit: Option<OwnedSemaphorePermit>,
+        key: &'static str,
     ) -> Self {
-        Self { connection: Some(connection), return_to, _write_permit: write_permit }
+        Self { connection: Some(connection), return_to, _write_permit: write_permit, key }
     }
 
     /// Runs `work`, which blocks, without holding up the runtime's other tasks.
     pub fn blocking<T>(&mut self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         let connection =
             self.connection.as_ref().ok_or_else(|| Fault::bug("a closed connection was used"))?;
-        block_in_place(|| work(connection)).map_err(classify)
+        block_in_place(|| work(connection)).map_err(|error| classify(error, self.key))
     }
 }
 

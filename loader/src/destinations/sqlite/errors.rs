@@ -5,7 +5,8 @@ use rusqlite::ErrorCode;
 
 use crate::error::Error;
 
-pub fn classify(error: rusqlite::Error) -> Error {
+/// `key` is the key of the database's URL.
+pub fn classify(error: rusqlite::Error, key: &str) -> Error {
     let cause = format!("SQLite says: {error}");
     let fault = match error.sqlite_error_code() {
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => return Error::Locked,
@@ -15,7 +16,7 @@ pub fn classify(error: rusqlite::Error) -> Error {
         }
         _ => Fault::needs_person(
             cause,
-            "check that `destination.url` names a database that can be written, with room on its disk",
+            format!("check that `{key}` names a database that can be written, with room on its disk"),
         ),
     };
     fault.into()

@@ -29,6 +29,10 @@ const BEGIN: &str = "pragma journal_mode = wal; pragma cache_size = -32768; prag
 
 pub struct Sqlite {
     path: PathBuf,
+    /// The key that messages tell the user to check.
+    key: &'static str,
+    /// Whether the file's folders are ours to make. Otherwise a missing one is a mistake in the path.
+    makes_folders: bool,
     idle_readers: IdleConnections,
     /// The writer's connection keeps a large cache, so it is never lent to readers, who would each fill one.
     idle_writer: IdleConnections,
@@ -38,14 +42,26 @@ pub struct Sqlite {
 
 impl Sqlite {
     /// `url` is `sqlite:PATH` or `sqlite://PATH`.
-    pub fn new(url: &str, resolver: &Resolver) -> Result<Self> {
+    pub fn new(url: &str, key: &'static str, resolver: &Resolver) -> Result<Self> {
         let path = url.strip_prefix("sqlite://").or_else(|| url.strip_prefix("sqlite:")).unwrap_or(url);
-        Ok(Self {
-            path: resolver.data_path(Path::new(path), URL_KEY)?,
+        Ok(Self::at(resolver.data_path(Path::new(path), key)?, key))
+    }
+
+    /// A database within the Destination's folder. Its folders are made on the first write.
+    #[allow(dead_code)]
+    pub fn in_own_folder(path: PathBuf) -> Self {
+        Self { makes_folders: true, ..Self::at(path, URL_KEY) }
+    }
+
+    fn at(path: PathBuf, key: &'static str) -> Self {
+        Self {
+            path,
+            key,
+            makes_folders: false,
             idle_readers: IdleConnections::default(),
             idle_writer: IdleConnections::default(),
             writer: Arc::new(Semaphore::new(1)),
-        })
+        }
     }
 
     fn open(
@@ -61,8 +77,8 @@ impl Sqlite {
             }
         }
         // Reading must not make the file, so an empty database stands in. A missing folder is still an error.
-        if !exists && !access.commits() && self.folder_exists() {
-            return Ok(SqliteConnection::new(rusqlite::Connection::open_in_memory()?, None, None));
+        if !exists && !access.commits() && (self.makes_folders || self.folder_exists()) {
+            return Ok(SqliteConnection::new(rusqlite::Connection::open_in_memory()?, None, None, self.key));
         }
         let idle = if access.commits() { &self.idle_writer } else { &self.idle_readers };
         let used = idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
@@ -80,7 +96,17 @@ impl Sqlite {
             Access::Scratch => connection.execute_batch("begin deferred")?,
             Access::Write | Access::LongWrite => connection.execute_batch(BEGIN)?,
         }
-        Ok(SqliteConnection::new(connection, Some(idle.clone()), write_permit))
+        Ok(SqliteConnection::new(connection, Some(idle.clone()), write_permit, self.key))
+    }
+
+    fn make_folders(&self) -> Result<(), Fault> {
+        let Some(folder) = self.path.parent().filter(|_| !self.folder_exists()) else { return Ok(()) };
+        std::fs::create_dir_all(folder).map_err(|error| {
+            Fault::needs_person(
+                format!("cannot make the folder {}: {error}", folder.display()),
+                format!("set `{}` to a folder that this user can write", self.key),
+            )
+        })
     }
 
     fn folder_exists(&self) -> bool {
@@ -101,6 +127,10 @@ impl Connector for Sqlite {
                 Some(self.writer.clone().acquire_owned().await.map_err(Fault::bug)?)
             }
         };
-        Ok(Box::new(block_in_place(|| self.open(access, write_permit)).map_err(classify)?))
+        if self.makes_folders && access.commits() {
+            block_in_place(|| self.make_folders())?;
+        }
+        let connection = block_in_place(|| self.open(access, write_permit));
+        Ok(Box::new(connection.map_err(|error| classify(error, self.key))?))
     }
 }
