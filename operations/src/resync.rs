@@ -57,8 +57,10 @@ impl ResyncOptions {
 
 impl Operator {
     pub(crate) async fn resync(&self, options: ResyncOptions) -> Result<RepairReport> {
-        let tables = self.loader.tables(TableQuery::All).await?;
+        let mut tables = self.loader.tables(TableQuery::All).await?;
         self.loader.prepare().await?;
+        // Preparing takes dropped tables out of the ledger, and adds those that a new ledger finds in a lake.
+        tables.extend(self.loader.tables(TableQuery::All).await?);
         let mut table_ids = ids_of_tables_named(&tables, options.table.as_deref())?;
 
         let mut report = RepairReport::default();

@@ -1,6 +1,7 @@
 //! The Destinations. Each is one folder here, and one arm of the match in [`open`].
 
 mod common;
+mod delta;
 mod postgres;
 mod sql_destination;
 mod sqlite;
@@ -10,6 +11,7 @@ use blobsluice_config::{DestinationKind, Pipeline, Resolver};
 use blobsluice_model::{Fault, Result};
 use secrecy::ExposeSecret;
 
+use self::delta::DeltaDestination;
 use self::postgres::Postgres;
 use self::sql_destination::SqlDestination;
 use self::sqlite::Sqlite;
@@ -27,7 +29,7 @@ pub fn open(pipeline: &Pipeline, resolver: &Resolver) -> Result<Box<dyn Transact
             Box::new(Postgres::new(url, url::URL_KEY, settings, resolver)?)
         }
         DestinationKind::Sqlite => Box::new(Sqlite::new(url, url::URL_KEY, resolver)?),
-        DestinationKind::Delta => return Err(Fault::bug("Delta Lake cannot be written yet")),
+        DestinationKind::Delta => return Ok(Box::new(DeltaDestination::new(url, pipeline, resolver)?)),
     };
     Ok(Box::new(SqlDestination::new(connector, &pipeline.name)))
 }

@@ -1,6 +1,6 @@
 //! The URL that names a pipeline's Destination. It can hold a password, so no message quotes it.
 
-use blobsluice_config::{DestinationKind, Pipeline, Resolver};
+use blobsluice_config::{Destination, DestinationKind, Pipeline, Resolver};
 use blobsluice_model::{Fault, Result};
 use secrecy::{ExposeSecret, SecretString};
 
@@ -9,13 +9,18 @@ pub const URL_KEY: &str = "destination.url";
 /// The key of the database that holds a Delta Destination's ledger.
 pub const LEDGER_KEY: &str = "destination.ledger";
 
-/// The URL with its references filled in, or the default one.
+/// The URL with its references filled in, or the default one. It fails if the Destination's other keys do not fit.
 pub fn resolve(pipeline: &Pipeline, resolver: &Resolver) -> Result<SecretString> {
     match &pipeline.destination.url {
         Some(url) => {
             let url = resolver.secret_url(url, URL_KEY)?;
-            kind(url.expose_secret())?;
+            let kind = kind(url.expose_secret())?;
             pipeline.destination.check_with_url(url.expose_secret()).map_err(|it| it.under("destination"))?;
+            if kind == DestinationKind::Delta && resolver.is_in_cluster() {
+                let ledger = pipeline.destination.ledger.as_ref();
+                let ledger = ledger.map(|ledger| resolver.secret_url(ledger, LEDGER_KEY)).transpose()?;
+                Destination::check_shared_ledger(ledger.as_ref().map(ExposeSecret::expose_secret))?;
+            }
             Ok(url)
         }
         None => Ok(format!("sqlite:{}.db", pipeline.name).into()),

@@ -1,8 +1,11 @@
 //! The ledger's table `holdings`: how many rows of a keyed table still come from each file. A dialect's merge keeps
 //! the counts, and these functions read and correct them.
 
+use std::collections::HashMap;
+
 use blobsluice_model::load::Tally;
 
+use super::write;
 use crate::error::Result;
 use crate::sql::{Datum, SqlSession, tallies};
 
@@ -25,15 +28,13 @@ pub async fn sum(session: &mut SqlSession, table_id: &str) -> Result<u64> {
     session.query_number(&sql, &[session.pipeline_name(), table_id.into()]).await
 }
 
-/// Replaces the count of a holding that exists.
-pub async fn set(session: &mut SqlSession, table_id: &str, holding: Tally) -> Result<()> {
-    let sql = format!(
-        r#"update {} set "rows" = $5 where pipeline = $1 and id = $2 and file = $3 and version = $4"#,
-        session.ledger_table("holdings")
-    );
-    let Tally { file, row_version, rows } = holding;
-    let parameters = [session.pipeline_name(), table_id.into(), file.into(), row_version.into(), rows.into()];
-    session.execute(&sql, &parameters).await
+/// Adds or replaces holdings.
+pub async fn put(session: &mut SqlSession, table_id: &str, holdings: Vec<Tally>) -> Result<()> {
+    let row = |Tally { file, row_version, rows }| {
+        vec![session.pipeline_name(), table_id.into(), file.into(), row_version.into(), rows.into()]
+    };
+    let rows = holdings.into_iter().map(row).collect();
+    write::upsert(session, "holdings", &["pipeline", "id", "file", "version"], &["rows"], rows).await
 }
 
 pub async fn clear(session: &mut SqlSession, table_id: &str) -> Result<()> {
@@ -49,4 +50,15 @@ pub fn select(session: &SqlSession) -> String {
 /// What follows `from` in a query of one table's holdings. Its parameters are the pipeline and the table's id.
 pub fn source(session: &SqlSession) -> String {
     format!("{} where pipeline = $1 and id = $2", session.ledger_table("holdings"))
+}
+
+/// The holdings that record more rows than were counted, each with the counted number in place of its own.
+pub fn corrections(recorded: &[Tally], counted: &[Tally]) -> Vec<Tally> {
+    let counted: HashMap<_, _> =
+        counted.iter().map(|tally| ((&tally.file, &tally.row_version), tally.rows)).collect();
+    let correct = |holding: &Tally| {
+        let rows = counted.get(&(&holding.file, &holding.row_version)).copied().unwrap_or(0);
+        (rows < holding.rows).then(|| Tally { rows, ..holding.clone() })
+    };
+    recorded.iter().filter_map(correct).collect()
 }

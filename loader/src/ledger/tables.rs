@@ -8,7 +8,7 @@ use blobsluice_model::table::{Capacity, Table, TableName};
 use super::json::{from_json, to_json};
 use super::{holdings, write};
 use crate::error::Result;
-use crate::sql::{Row, SqlSession};
+use crate::sql::{Datum, Row, SqlSession};
 use crate::transactional::{TableLedger, TableRecord};
 
 /// The columns that make up a [`TableRecord`].
@@ -24,14 +24,14 @@ impl TableLedger for SqlSession {
             parameters.push(ids.iter().cloned().collect());
         }
         let rows = self.connection.query(&sql, &parameters).await?;
-        rows.into_iter().map(|row| read_record(row, self.dialect.capacity())).collect()
+        rows.into_iter().map(|row| read_record(row, self.capacity)).collect()
     }
 
     async fn table_named(&mut self, name: &TableName) -> Result<Option<TableRecord>> {
         let sql =
             format!("select {RECORD} from {} where place = $1 and mark <> ''", self.ledger_table("tables"));
-        let row = self.connection.query(&sql, &[self.dialect.sql_name(name).into()]).await?.pop();
-        row.map(|row| read_record(row, self.dialect.capacity())).transpose()
+        let row = self.connection.query(&sql, &[place(self, name)]).await?.pop();
+        row.map(|row| read_record(row, self.capacity)).transpose()
     }
 
     async fn put_table(&mut self, record: &TableRecord) -> Result<()> {
@@ -39,7 +39,7 @@ impl TableLedger for SqlSession {
         let row = vec![
             pipeline.as_str().into(),
             table.key.id().into(),
-            self.dialect.sql_name(&table.name).into(),
+            place(self, &table.name),
             marker.as_deref().unwrap_or_default().into(),
             to_json(table)?,
         ];
@@ -58,6 +58,10 @@ impl TableLedger for SqlSession {
     async fn held_rows(&mut self, table_id: &str) -> Result<u64> {
         holdings::sum(self, table_id).await
     }
+}
+
+fn place(session: &SqlSession, name: &TableName) -> Datum {
+    format!("{}{}", session.place, session.dialect.sql_name(name)).into()
 }
 
 /// Reads the columns of [`RECORD`].

@@ -8,7 +8,6 @@ use blobsluice_model::table::Table;
 
 use super::load::{Load, lock_and_check_files};
 use super::rebuild::{refuse_to_lose_old_versions, refuse_to_lose_user_values};
-use super::reshape::altered_by_user;
 use super::sessions::Sessions;
 use super::{locks, lost_tables};
 use crate::error::Result;
@@ -71,14 +70,17 @@ async fn check_tables(session: &mut dyn Session, plan: &Plan) -> Result<Option<V
         }
         if let WriteMode::Rebuild(wanted) = &planned.treatment {
             if !plan.force {
+                if state == TableState::Ahead {
+                    state.require_unchanged(&record.table.name)?;
+                }
                 // The commit checks users' values again. Checking now spares reading all the files first.
                 refuse_to_lose_user_values(session, &record.table).await?;
                 refuse_to_lose_old_versions(session, &record.table).await?;
             }
             let Table { name, revision, .. } = record.table;
             record.table = Table { name, revision: revision + 1, ..Table::clone(wanted) };
-        } else if let TableState::Altered(change) = state {
-            return Err(altered_by_user(&record.table, &change).into());
+        } else {
+            state.require_unchanged(&record.table.name)?;
         }
         tables.push(record);
     }

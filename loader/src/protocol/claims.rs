@@ -64,6 +64,10 @@ impl Claims {
         }
         let entries =
             if free_files.is_empty() { Vec::new() } else { read_entries(sessions, &free_files).await? };
+        // The decoder may find a file loaded and acknowledge it, so its rows must be visible by then.
+        if entries.iter().any(|entry| entry.revision > 0) {
+            sessions.destination().await?.publish().await?;
+        }
         let mut entries = entries.into_iter();
         let answer = |state| match state {
             KeyState::Free => Claimed::Granted(entries.next().unwrap_or_default().into()),

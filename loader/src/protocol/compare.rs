@@ -8,10 +8,9 @@ use blobsluice_model::load::{LoadPart, Plan, TableQuery, Tally};
 use blobsluice_model::table::Table;
 
 use super::parts::{self, Parts};
-use super::reshape::altered_by_user;
 use super::sessions::Sessions;
 use crate::error::Result;
-use crate::transactional::{Access, Session, TableRecord, TableState};
+use crate::transactional::{Access, Session, TableRecord};
 
 /// Counts the rows that the tables do not hold as they were sent.
 pub async fn compare(sessions: &Sessions, plan: &Plan, mut parts: Parts) -> Result<Vec<Tally>> {
@@ -59,12 +58,9 @@ async fn mismatches_in(session: &mut dyn Session, staged: &TableRecord) -> Resul
     if !now.is_some_and(|now| now.marker == staged.marker && only_gained_columns(&staged.table, &now.table)) {
         return Err(moved().into());
     }
-    match state {
-        TableState::Intact => session.mismatches(&staged.table).await,
-        TableState::Altered(change) => Err(altered_by_user(&staged.table, &change).into()),
-        // An audit tells of every file that had rows in it.
-        TableState::Missing | TableState::Foreign => Ok(Vec::new()),
-    }
+    state.require_unchanged(&staged.table.name)?;
+    // An audit tells of every file that had rows in a table that is gone.
+    if state.is_ours() { session.mismatches(&staged.table).await } else { Ok(Vec::new()) }
 }
 
 /// Whether rows that were typed for `before` can still be compared with those of `now`.

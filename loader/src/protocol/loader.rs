@@ -15,18 +15,19 @@ use blobsluice_model::load::{
 use blobsluice_model::report::{Audit, Journal};
 use blobsluice_model::table::{Needs, Table};
 use futures::stream::BoxStream;
+use tokio::sync::OnceCell;
 
 use super::audit::audit;
 use super::begin::begin;
 use super::claims::Claims;
 use super::compare::compare;
-use super::lost_tables;
 use super::newest::NewestPipeline;
 use super::parts::Parts;
 use super::reshape::reshape;
 use super::sessions::Sessions;
 use super::settings::{SettingsRecorder, outdated};
 use super::turns::Turns;
+use super::{lost_tables, unrecorded};
 use crate::keys::IdempotencyKeys;
 
 pub struct PipelineLoader {
@@ -35,6 +36,7 @@ pub struct PipelineLoader {
     settings: SettingsRecorder,
     newest: NewestPipeline,
     reshaping: Turns,
+    searched_for_tables: OnceCell<()>,
 }
 
 impl PipelineLoader {
@@ -51,6 +53,7 @@ impl PipelineLoader {
         Self {
             claims: Claims::new(&pipeline.name, keys),
             reshaping: Turns::default(),
+            searched_for_tables: OnceCell::new(),
             newest: NewestPipeline::new(pipeline.clone()),
             sessions: Sessions::new(pipeline, resolver),
             settings: SettingsRecorder::new(generation),
@@ -76,7 +79,11 @@ impl Loader for PipelineLoader {
     async fn prepare(&self) -> Result<()> {
         self.require_newest()?;
         self.settings.record(&self.sessions).await?;
-        Ok(lost_tables::record_all(&self.sessions).await?)
+        lost_tables::record_all(&self.sessions).await?;
+        self.searched_for_tables
+            .get_or_try_init(|| unrecorded::record_if_ledger_is_new(&self.sessions))
+            .await?;
+        Ok(self.sessions.destination().await?.keep_up().await?)
     }
 
     async fn probe(&self) -> Result<()> {

@@ -19,6 +19,7 @@ mod reshape;
 mod sessions;
 mod settings;
 mod turns;
+mod unrecorded;
 
 pub use self::loader::PipelineLoader;
 pub use self::newest::NewestPipeline;

@@ -7,23 +7,24 @@ use blobsluice_model::names::tagged;
 use blobsluice_model::table::{Needs, Table};
 
 use super::growth::grow;
-use super::locks;
 use super::lost_tables::record_as_dropped;
 use super::sessions::Sessions;
-use crate::error::Result;
+use super::{locks, unrecorded};
+use crate::error::{Error, Result};
 use crate::transactional::{Session, TableRecord, TableState};
 
 const MAX_TABLES: u64 = 50_000;
-
-pub fn altered_by_user(table: &Table, change: &str) -> Fault {
-    Fault::needs_person(
-        format!("someone changed table {}: {change}", table.name),
-        "undo that, or run `resync --rebuild`",
-    )
-}
+const NOT_MADE_HERE: &str = "was not made by this pipeline";
 
 pub async fn reshape(sessions: &Sessions, needs: &Needs) -> Result<Reshaped> {
-    sessions.retry_while_locked(|| try_reshape(sessions, needs)).await
+    let attempt = || sessions.retry_while_locked(|| try_reshape(sessions, needs));
+    match attempt().await {
+        // The name may be taken by a table of this pipeline that the ledger has forgotten.
+        Err(Error::Fault(fault)) if fault.cause.contains(NOT_MADE_HERE) => {
+            if unrecorded::record_all(sessions).await? { attempt().await } else { Err(fault.into()) }
+        }
+        result => result,
+    }
 }
 
 async fn try_reshape(sessions: &Sessions, needs: &Needs) -> Result<Reshaped> {
@@ -45,15 +46,16 @@ async fn try_reshape(sessions: &Sessions, needs: &Needs) -> Result<Reshaped> {
         Some(record) if record.is_dropped() => {
             create(&mut *session, pipeline, needs, Some(record.table.revision)).await?
         }
-        Some(record) => match session.inspect(&record).await? {
-            TableState::Intact => grow(&mut *session, record, needs).await?,
-            TableState::Altered(change) => return Err(altered_by_user(&record.table, &change).into()),
-            TableState::Missing | TableState::Foreign => {
+        Some(record) => {
+            let state = session.inspect(&record).await?;
+            if !state.is_ours() {
                 record_as_dropped(&mut *session, record).await?;
                 session.commit().await?;
                 return Err(Fault::moved("the table was dropped").into());
             }
-        },
+            state.require_unchanged(&record.table.name)?;
+            grow(&mut *session, record, needs).await?
+        }
     };
     session.commit().await?;
     Ok(reshaped)
@@ -91,7 +93,7 @@ async fn create(
     }
     let record = TableRecord::new(pipeline, table);
     if session.inspect(&record).await? != TableState::Missing {
-        return Err(name_taken(&record.table, "was not made by this pipeline").into());
+        return Err(name_taken(&record.table, NOT_MADE_HERE).into());
     }
     session.create_table(&record).await?;
     session.put_table(&record).await?;

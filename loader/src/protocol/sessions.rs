@@ -64,7 +64,7 @@ impl Sessions {
             let cause = "a load is waiting for a lock that another transaction in the Destination holds";
             return Err(Fault::passing(cause).with_remedy("unless that is a long load, end it").into());
         }
-        Ok(())
+        self.destination().await?.probe().await
     }
 
     /// Repeats `attempt` for as long as it finds a lock taken. There is no limit, since a load that holds it either
@@ -93,7 +93,7 @@ impl Sessions {
         }
     }
 
-    async fn destination(&self) -> Result<&dyn TransactionalDestination> {
+    pub async fn destination(&self) -> Result<&dyn TransactionalDestination> {
         let open = || async { destinations::open(&self.pipeline, &self.resolver) };
         Ok(self.destination.get_or_try_init(open).await?.as_ref())
     }

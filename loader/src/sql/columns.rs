@@ -32,6 +32,11 @@ pub fn staged(table: &Table) -> Vec<(&str, ColumnType)> {
 
 /// The quoted names of the primary key's columns.
 pub fn primary_key(table: &Table) -> Vec<String> {
+    key_names(table).into_iter().map(quoted).collect()
+}
+
+/// The names of the columns that tell one row from another.
+pub fn key_names(table: &Table) -> Vec<&str> {
     let mut key: Vec<&str> = if table.is_keyed() {
         let positions = table.bind(&table.layout.key).into_iter().flatten();
         positions.map(|position| table.columns[position].name.as_str()).collect()
@@ -43,5 +48,5 @@ pub fn primary_key(table: &Table) -> Vec<String> {
     if table.layout.version {
         key.push("__version");
     }
-    key.into_iter().map(quoted).collect()
+    key
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use async_trait::async_trait;
+use blobsluice_model::table::Capacity;
 
 use super::connection::{Connection, Connector};
 use super::dialect::Dialect;
@@ -16,6 +17,10 @@ pub struct SqlSession {
     pub dialect: &'static dyn Dialect,
     pub pipeline: String,
     pub access: Access,
+    /// What comes before a table's name in the ledger. It is empty for the database's own tables.
+    pub place: String,
+    /// That of the tables in the ledger.
+    pub capacity: Capacity,
     /// The ids of the tables whose batches go to a staging table.
     pub staged_tables: HashSet<String>,
     pub batches_appended: i64,
@@ -30,6 +35,8 @@ impl SqlSession {
             dialect: connector.dialect(),
             pipeline: pipeline.to_owned(),
             access,
+            place: String::new(),
+            capacity: connector.dialect().capacity(),
             staged_tables: HashSet::new(),
             batches_appended: 0,
             started_at: chrono::Utc::now().timestamp_micros(),

@@ -1,7 +1,5 @@
 //! Writes and removes a table's rows.
 
-use std::collections::HashMap;
-
 use async_trait::async_trait;
 use blobsluice_model::batch::{self, Batch};
 use blobsluice_model::load::{NewRows, Tally};
@@ -9,7 +7,7 @@ use blobsluice_model::table::Table;
 
 use super::tally::count_rows;
 use crate::error::Result;
-use crate::ledger::holdings;
+use crate::ledger::holdings::{self, corrections};
 use crate::sql::names::{quoted, staging_table};
 use crate::sql::{BatchOrigin, Datum, DeleteTarget, SqlSession, batch_columns, columns, staging};
 use crate::transactional::{FileRows, TableChecks, TableWrites};
@@ -101,10 +99,7 @@ impl TableWrites for SqlSession {
             return Ok(());
         }
         let counted = self.tally_of(table, files).await?;
-        for holding in corrections(&recorded, &counted) {
-            holdings::set(self, &id, holding).await?;
-        }
-        Ok(())
+        holdings::put(self, &id, corrections(&recorded, &counted)).await
     }
 }
 
@@ -120,15 +115,4 @@ async fn are_all_staged(
     let (name, staged) = (session.dialect.sql_name(&table.name), staging_table(table));
     let from = format!("(select distinct {columns} from {staged}) s join {name} t on {same_row}");
     Ok(corrections(recorded, &count_rows(session, table, "t", &from, &[]).await?).is_empty())
-}
-
-/// The holdings that record more rows than were counted, each with the counted number in place of its own.
-fn corrections(recorded: &[Tally], counted: &[Tally]) -> Vec<Tally> {
-    let counted: HashMap<_, _> =
-        counted.iter().map(|tally| ((&tally.file, &tally.row_version), tally.rows)).collect();
-    let correct = |holding: &Tally| {
-        let rows = counted.get(&(&holding.file, &holding.row_version)).copied().unwrap_or(0);
-        (rows < holding.rows).then(|| Tally { rows, ..holding.clone() })
-    };
-    recorded.iter().filter_map(correct).collect()
 }

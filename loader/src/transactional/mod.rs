@@ -1,9 +1,10 @@
-//! What the protocol needs of a Destination that keeps the ledger and the tables under one transaction.
+//! What the protocol needs of a Destination: that the ledger and the tables change as if under one transaction.
 //!
 //! These terms hold for every method of a [`Session`], and each method's own contract adds to them:
 //!
 //! - **Durability.** A write is neither durable nor visible to other sessions until [`Transaction::commit`]
-//!   returns. The session itself sees its writes at once. A session that is dropped leaves nothing behind.
+//!   returns. The session itself sees its writes to the ledger at once, but need not see those to a table. A
+//!   session that is dropped leaves nothing that anyone reads.
 //! - **Errors.** A write may report its error from a later call. After any error the session must be dropped.
 //! - **Repeats.** A method that only reads changes nothing, so it may be repeated freely. Each write says what its
 //!   repeat does.

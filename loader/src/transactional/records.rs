@@ -60,8 +60,8 @@ pub struct RejectRecord {
     pub row: Reject,
 }
 
-/// Selects the rows, or the rejects, that came from one file.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Selects the rows, or the rejects, that came from one file. A lake's outbox stores it as JSON.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct FileRows {
     /// For rows, what `__file` holds. For rejects, the file's key in the ledger.
     pub file: String,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 
 use super::ledger::{FileLedger, History, LedgerSetup, RejectLedger, TableLedger};
+use super::records::TableRecord;
 use super::tables::{TableChecks, TableSchemas, TableWrites};
 use crate::error::Result;
 
@@ -13,6 +14,29 @@ use crate::error::Result;
 pub trait TransactionalDestination: Send + Sync {
     /// May be called from many tasks at once, and every call opens a session of its own.
     async fn open(&self, access: Access) -> Result<Box<dyn Session>>;
+
+    // The rest concerns tables that lie apart from their ledger. All but the probe need a ledger, and may be repeated.
+
+    /// Fails if the tables cannot be reached.
+    async fn probe(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes visible to the tables' readers all that the ledger has committed, which a commit that failed or whose
+    /// process died may not have done.
+    async fn publish(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Publishes, and does whatever upkeep is due. A table that cannot take its changes gets only a warning.
+    async fn keep_up(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Finds the tables that say they are this pipeline's, and that the ledger has no record of.
+    async fn unrecorded_tables(&self) -> Result<Vec<TableRecord>> {
+        Ok(Vec::new())
+    }
 }
 
 /// What a session is for.

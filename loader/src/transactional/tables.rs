@@ -1,6 +1,7 @@
 //! The tables that hold the files' rows, as a session reads and writes them.
 
 use async_trait::async_trait;
+use blobsluice_model::Fault;
 use blobsluice_model::batch::Batch;
 use blobsluice_model::load::{NewRows, Tally};
 use blobsluice_model::table::{Capacity, Table, TableName};
@@ -18,11 +19,30 @@ pub enum TableState {
     Intact,
     /// The recorded table, in which someone has dropped or retyped a column. The text says which.
     Altered(String),
+    /// The recorded table, with changes that the ledger knows nothing of. Only a table that lies apart from its
+    /// ledger can be so.
+    Ahead,
 }
 
 impl TableState {
     pub fn is_ours(&self) -> bool {
-        matches!(self, Self::Intact | Self::Altered(_))
+        matches!(self, Self::Intact | Self::Altered(_) | Self::Ahead)
+    }
+
+    /// Fails if the table is ours, and takes no load until a person has acted.
+    pub fn require_unchanged(&self, name: &TableName) -> Result<(), Fault> {
+        match self {
+            Self::Missing | Self::Foreign | Self::Intact => Ok(()),
+            Self::Altered(change) => Err(Fault::needs_person(
+                format!("someone changed table {name}: {change}"),
+                "undo that, or run `resync --rebuild`",
+            )),
+            Self::Ahead => Err(Fault::needs_person(
+                format!("the ledger is lost or older than table {name}, so loading could double its rows"),
+                "put the right ledger back; or run `resync --rebuild --force` and then `sync`, which fill the table \
+                 anew from the files that are there now",
+            )),
+        }
     }
 }
 

@@ -1,0 +1,113 @@
+//! Turns a load's batches into data files.
+
+use arrow_array::ArrayRef;
+use blobsluice_model::types::ColumnType;
+use blobsluice_model::{Fault, Result};
+
+use super::change::StagedFile;
+use super::data::decimal::Digits;
+use super::data::{Field, Shape, Stored, Writer, convert};
+use super::folder::{Folder, Scrap};
+use crate::sql::{BatchColumn, Cell};
+
+/// Gives batches the types of a table, with a greater scale from the first decimal on that needs one.
+pub struct Encoder {
+    fields: Vec<Field>,
+    /// For each field, of the batches that did not fit it.
+    digits: Vec<Digits>,
+}
+
+impl Encoder {
+    pub fn new(shape: &Shape) -> Self {
+        let fields: Vec<_> = shape.written().cloned().collect();
+        Self { digits: vec![Digits::default(); fields.len()], fields }
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    /// Returns an array for each of [`Self::fields`] as they then are. `columns` are those of a staged row.
+    pub fn encode(&mut self, columns: &[BatchColumn<'_>], rows: usize) -> Result<Vec<ArrayRef>> {
+        let deletes = |column: &BatchColumn<'_>| (0..rows).any(|row| !matches!(column.cell(row), Cell::Null));
+        let mut columns = columns.iter().filter(|column| column.kind != ColumnType::Untyped);
+        if !has_deleted(&self.fields) && columns.clone().any(|it| it.name == DELETED && deletes(it)) {
+            self.fields.push(Field {
+                name: DELETED.to_owned(),
+                kind: ColumnType::Boolean,
+                stored: Stored::Boolean,
+            });
+            self.digits.push(Digits::default());
+        }
+        let mut arrays = Vec::new();
+        for (field, digits) in self.fields.iter_mut().zip(&mut self.digits) {
+            let misfit = || Fault::bug(format!("a batch does not fit column {}", field.name));
+            let column = columns.find(|column| column.name == field.name).ok_or_else(misfit)?;
+            let cells = || (0..rows).map(|row| column.cell(row));
+            let mut array = convert::column(field.kind, field.stored, cells());
+            if array.is_none() && field.kind == ColumnType::Decimal {
+                convert::measure(field.kind, cells(), digits);
+                field.stored = digits.narrowest_type();
+                array = convert::column(field.kind, field.stored, cells());
+            }
+            arrays.push(array.ok_or_else(misfit)?);
+        }
+        Ok(arrays)
+    }
+}
+
+const DELETED: &str = "__deleted";
+
+fn has_deleted(fields: &[Field]) -> bool {
+    fields.last().is_some_and(|field| field.name == DELETED)
+}
+
+pub struct Stage {
+    folder: Folder,
+    encoder: Encoder,
+    writer: Writer,
+    files: Vec<StagedFile>,
+    scrap: Scrap,
+}
+
+impl Stage {
+    pub fn new(folder: &Folder, shape: &Shape) -> Self {
+        let encoder = Encoder::new(shape);
+        let writer = Writer::new(folder, encoder.fields().to_vec());
+        Self { folder: folder.clone(), encoder, writer, files: Vec::new(), scrap: Scrap::new(folder) }
+    }
+
+    pub async fn append(&mut self, columns: &[BatchColumn<'_>], rows: usize) -> Result<()> {
+        let arrays = self.encoder.encode(columns, rows)?;
+        if self.encoder.fields() != self.writer.fields() {
+            self.end_file().await?;
+        }
+        self.writer.write(arrays).await
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.writer.buffered_bytes()
+    }
+
+    pub async fn end_file(&mut self) -> Result<()> {
+        let next = Writer::new(&self.folder, self.encoder.fields().to_vec());
+        let writer = std::mem::replace(&mut self.writer, next);
+        let chosen = writer
+            .fields()
+            .iter()
+            .filter(|it| matches!(it.kind, ColumnType::Decimal | ColumnType::Timestamp));
+        let types: Vec<_> = chosen.map(|field| (field.name.clone(), field.stored)).collect();
+        let deletes = has_deleted(writer.fields());
+        for file in writer.finish(&mut self.scrap).await? {
+            self.files.push(StagedFile { file, types: types.iter().cloned().collect(), deletes });
+        }
+        Ok(())
+    }
+
+    /// Leaves the files to `scrap`.
+    pub async fn finish(mut self, scrap: &mut Scrap) -> Result<Vec<StagedFile>> {
+        self.end_file().await?;
+        scrap.absorb(self.scrap);
+        Ok(self.files)
+    }
+}
