@@ -173,7 +173,8 @@ pub struct FromArgs {
     /// With no pipeline file: a folder, a container's https:// URL with its SAS, az://CONTAINER or s3://BUCKET
     #[arg(long, value_name = "DIR_OR_URL", requires = "to")]
     pub from: Option<SecretString>,
-    /// postgres://USER:PASSWORD@HOST/DATABASE or sqlite:PATH
+    /// postgres://USER:PASSWORD@HOST/DATABASE, sqlite:PATH, delta:FOLDER, delta:az://CONTAINER/PATH or
+    /// delta:s3://BUCKET/PATH
     #[arg(long, value_name = "URL", requires = "from")]
     pub to: Option<SecretString>,
 }
@@ -271,7 +272,7 @@ pub struct AllowArgs {
     /// Let applied pipelines read secrets, keys and certificates in this folder
     #[arg(long, env = "BLOBSLUICE_ALLOW_SECRETS", value_name = "DIR", value_delimiter = ',')]
     pub allow_secrets: Vec<PathBuf>,
-    /// Let applied pipelines have local sources and SQLite databases in this folder
+    /// Let applied pipelines have local sources, SQLite databases and Delta tables in this folder
     #[arg(long, env = "BLOBSLUICE_ALLOW_FOLDER", value_name = "DIR", value_delimiter = ',')]
     pub allow_folder: Vec<PathBuf>,
     /// Let applied pipelines sign in with this node's own cloud identity

@@ -75,7 +75,7 @@ function text(form, slot) {
   const { owner, key, path, schema, required } = slot;
   const isSecret = schema.format === "password";
   // A reference is no secret, and a stored secret comes to the form as one.
-  const kind = (/** @type {string} */ value) => (schema.type === "integer" ? "number" : isSecret && !/^(\$\{[^}]*\}?$|sqlite:)/.test(value) ? "password" : "text");
+  const kind = (/** @type {string} */ value) => (schema.type === "integer" ? "number" : isSecret && !/^(\$\{[^}]*\}?$|sqlite:|delta:)/.test(value) ? "password" : "text");
   const oninput = () => {
     assign(slot, schema.type === "integer" && input.value ? Number(input.value) : input.value);
     if (isSecret) input.type = kind(input.value);

@@ -39,12 +39,17 @@ export async function pickFolder(draft, start) {
   return (await ask("Choose a folder", view, "Choose")) && current.folder;
 }
 
-/** @param {Draft} draft @param {import("./fields.js").Slot} slot The source's `ssh`. @param {() => void} redraw */
+/** @param {Draft} draft @param {import("./fields.js").Slot} slot An `ssh` key. @param {() => void} redraw */
 export function publicKey(draft, { owner, key, path }, redraw) {
   const shown = h("div", { id: `${path} public` });
   const show = async () => {
     const copy = sourcesOnly(structuredClone(draft));
     const source = path.startsWith("sources.") ? path.split(".")[1] ?? "" : "";
+    // Only a source's key can be asked for, so a Destination's is lent to one.
+    if (path.startsWith("destination.")) {
+      const standIn = { type: "azure", account: "unused", container: "unused", auth: { type: "anonymous" }, ssh: owner[key] };
+      Object.assign(copy.pipeline, { source: standIn, sources: undefined });
+    }
     // The key is wanted before the server's details are known.
     const own = source ? copy.pipeline.sources[source] : copy.pipeline.source;
     own.ssh = { host: "", user: "", host_key: "", ...own.ssh };

@@ -57,8 +57,24 @@ const signIn = (form, pipeline) =>
   });
 
 /** @type {Step} */
-const destination = (form, pipeline) =>
-  panel(grid(fieldsOf(form, (pipeline.destination ??= {}), "destination", definition(form, "Destination"), ["url"])));
+const destination = (form, pipeline) => {
+  const settings = (pipeline.destination ??= {});
+  // A Delta Destination signs in as the sources of its own cloud do, and the form has one list of methods for a key.
+  const auth = { $ref: `#/$defs/${isOnS3(settings) ? "S3Auth" : "AzureAuth"}` };
+  const root = { ...form.root, $defs: { ...form.root.$defs, LakeAuth: auth } };
+  const before = isOnS3(settings);
+  const element = panel(grid(fieldsOf({ ...form, root }, settings, "destination", definition(form, "Destination"), ["url"])));
+  element.addEventListener("change", () => {
+    if (settings.storage && isOnS3(settings) !== before) form.redraw();
+  });
+  return element;
+};
+
+/** A URL that is a reference names no cloud, so the keys under `storage` have to tell. @param {Tree} settings */
+function isOnS3({ url = "", storage = {} }) {
+  if (/^delta:(az|s3):/.test(url)) return url.startsWith("delta:s3:");
+  return Boolean(storage.type === "s3" || storage.region || storage.auth?.access_key_id || /^(assume_role|environment|profile|instance_profile)$/.test(storage.auth?.type));
+}
 
 /** A list of maps, each on a card. @param {Form} form @param {Tree[]} items @param {string} key @param {string} noun
  * @param {Tree} fresh @param {(item: Tree, path: string, index: number) => import("./dom.js").Content[]} draw */

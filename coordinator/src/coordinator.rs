@@ -23,6 +23,8 @@ pub struct Coordinator {
     folder: Option<DataFolder>,
     cluster: Mutex<Cluster>,
     catalogue_changed: Notify,
+    /// Whether the nodes are other processes, of which several may be loaders.
+    has_remote_nodes: bool,
 }
 
 impl Coordinator {
@@ -32,13 +34,27 @@ impl Coordinator {
             Some(folder) => folder.read()?,
             None => Vec::new(),
         };
-        Ok(Self { folder, cluster: Mutex::new(Cluster::new(pipelines)), catalogue_changed: Notify::new() })
+        Ok(Self {
+            folder,
+            cluster: Mutex::new(Cluster::new(pipelines)),
+            catalogue_changed: Notify::new(),
+            has_remote_nodes: false,
+        })
+    }
+
+    /// Refuses the pipelines that only a single process can run.
+    pub fn of_cluster(self) -> Self {
+        Self { has_remote_nodes: true, ..self }
     }
 
     /// Creates or updates a pipeline, under a generation higher than any that it had before. The same text again only
     /// asks for a scan, unless the pipeline needs a person, who may be applying it to start it afresh.
     pub fn apply(&self, name: &str, text: String) -> Result<(), Refusal> {
-        if Pipeline::parse(&text)?.name != name {
+        let pipeline = Pipeline::parse(&text)?;
+        if self.has_remote_nodes {
+            pipeline.destination.check_for_cluster()?;
+        }
+        if pipeline.name != name {
             return Err(Mistake::new("name", "it is not the name in the URL", "make them the same").into());
         }
         let mut cluster = self.cluster();

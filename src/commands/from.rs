@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use blobsluice_config::{FileName, Format, Pipeline, Resolver, implied_name, is_scratch};
+use blobsluice_config::{FileName, Format, Pipeline, Resolver, escape_references, implied_name, is_scratch};
 use blobsluice_model::names::{normalise, tagged};
 use blobsluice_storage::listing::list_pipeline;
 use futures::TryStreamExt;
@@ -14,7 +14,6 @@ use super::location::Location;
 use super::outcome::Failure;
 use crate::cli::FromArgs;
 use crate::wiring::Components;
-use blobsluice_config::escape_references;
 
 /// What `--from` and `--to` say: a pipeline, but for its rules.
 pub struct Origin {

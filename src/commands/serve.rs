@@ -121,7 +121,7 @@ pub async fn coordinator(
     console: ConsoleArgs,
 ) -> Result<Report, Failure> {
     let listener = Listener::bind(server, console).await?;
-    let coordinator = Arc::new(Coordinator::new(Some(DataFolder::open(data_dir)?))?);
+    let coordinator = Arc::new(Coordinator::new(Some(DataFolder::open(data_dir)?))?.of_cluster());
     let executor = Arc::new(RemoteExecutor {
         coordinator: coordinator.clone(),
         dialer: listener.dialer.clone(),
@@ -159,7 +159,7 @@ pub async fn worker(args: WorkerArgs, role: WorkerRole) -> Result<Report, Failur
         roles: vec![role],
         queues: QueueLocation::Nats(connect_to_nats(args.nats).await?.into()),
         loader,
-        resolver: guarded_resolver(args.allow),
+        resolver: guarded_resolver(args.allow).in_cluster(),
         trusted_files: HashMap::new(),
         drain_timeout,
     });

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use blobsluice_model::Fault;
 use schemars::JsonSchema;
+use secrecy::ExposeSecret;
 use serde::Deserialize;
 
 use crate::lake_storage::LakeStorage;
 use crate::lake_url::LakeUrl;
 use crate::mistake::Mistake;
-use crate::template::Secret;
+use crate::template::{Resolver, Secret};
 
 /// Where the tables and the ledger are kept.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -118,6 +120,42 @@ impl Destination {
         }
     }
 
+    /// Where the tables lie, if this is Delta Lake. A URL that is one reference may be a database's, which only
+    /// loaders need to resolve, so it counts as that on a node that cannot.
+    pub fn lake_url(&self, resolver: &Resolver) -> Result<Option<LakeUrl>, Fault> {
+        let Some(url) = &self.url else { return Ok(None) };
+        let resolve = || resolver.secret_url(url, "destination.url");
+        let resolved = match url.expose_as_written() {
+            written if written.starts_with("delta:") => Some(resolve()?),
+            written if written.starts_with("${") => resolve().ok(),
+            _ => None,
+        };
+        Ok(resolved.and_then(|url| LakeUrl::parse(url.expose_secret()).ok()))
+    }
+
+    /// Refuses what is written so that no cluster can run it. Loaders check what references stand for.
+    pub fn check_for_cluster(&self) -> Result<(), Mistake> {
+        let is_delta = self.url.as_ref().is_some_and(|url| url.expose_as_written().starts_with("delta:"));
+        match self.ledger.as_ref().map(Secret::expose_as_written) {
+            ledger if is_delta && !ledger.is_some_and(|it| it.starts_with("${")) => {
+                Self::check_shared_ledger(ledger)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The loaders of a cluster agree on what a Delta table holds through its ledger, so all must have the same one.
+    pub fn check_shared_ledger(ledger: Option<&str>) -> Result<(), Mistake> {
+        if ledger.and_then(DestinationKind::of_url) == Some(DestinationKind::Postgres) {
+            return Ok(());
+        }
+        Err(Mistake::new(
+            "destination.ledger",
+            "in a cluster, a Delta Destination needs a PostgreSQL ledger, which all loaders share",
+            "set it to postgres://USER:PASSWORD@HOST/DATABASE, or use `run` or `sync`",
+        ))
+    }
+
     fn refuse_delta_keys(&self) -> Result<(), Mistake> {
         let keys = [
             ("storage", self.storage.is_some()),
@@ -160,6 +198,20 @@ mod tests {
         ] {
             let shown = shown(&pipeline(destination)).unwrap();
             assert!(shown.contains("lake") && !shown.contains("hunter2"), "{shown}");
+        }
+    }
+
+    #[test]
+    fn a_cluster_takes_delta_lake_only_with_a_postgres_ledger() {
+        for (destination, is_taken) in [
+            ("url: 'delta:lake'", false),
+            ("url: 'delta:lake', ledger: 'sqlite:l.db'", false),
+            ("url: 'delta:lake', ledger: 'postgres://db/x'", true),
+            ("url: 'delta:lake', ledger: '${LEDGER}'", true),
+            ("url: 'sqlite:w.db'", true),
+        ] {
+            let pipeline = Pipeline::parse(&pipeline(destination)).unwrap();
+            assert_eq!(pipeline.destination.check_for_cluster().is_ok(), is_taken, "{destination}");
         }
     }
 

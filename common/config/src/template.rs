@@ -81,6 +81,7 @@ pub struct Resolver {
     /// What references may read. `None` allows everything.
     allowed: Option<Allowed>,
     files_read: Option<SecretFiles>,
+    is_in_cluster: bool,
 }
 
 /// What a pipeline that came over the network may refer to. Otherwise whoever can apply one could have a node
@@ -103,12 +104,21 @@ fn forbidden(what: &str, key: &str, flag: &str) -> Fault {
 impl Resolver {
     /// For a pipeline file of the user's own, in the folder `base`: it may refer to anything that they can read.
     pub fn trusting(base: impl Into<PathBuf>) -> Self {
-        Self { base: base.into(), allowed: None, files_read: None }
+        Self { base: base.into(), allowed: None, files_read: None, is_in_cluster: false }
     }
 
     /// Relative paths start at the first folder allowed.
     pub fn guarded(allowed: Allowed) -> Self {
-        Self { base: PathBuf::new(), allowed: Some(allowed), files_read: None }
+        Self { base: PathBuf::new(), allowed: Some(allowed), files_read: None, is_in_cluster: false }
+    }
+
+    /// For a node of a cluster, whose files the other nodes may not see.
+    pub fn in_cluster(self) -> Self {
+        Self { is_in_cluster: true, ..self }
+    }
+
+    pub fn is_in_cluster(&self) -> bool {
+        self.is_in_cluster
     }
 
     /// With the same limits, but relative paths start where those of `other` do.
@@ -163,7 +173,7 @@ impl Resolver {
             .ok_or_else(|| forbidden("a file", key, "--allow-secrets DIR"))
     }
 
-    /// A local folder of files to load, or an SQLite database.
+    /// A local folder of files to load, an SQLite database, or a folder of Delta tables.
     pub fn data_path(&self, path: &Path, key: &str) -> Result<PathBuf> {
         self.within(path, |allowed| &allowed.data_folders)
             .ok_or_else(|| forbidden("a local path", key, "--allow-folder DIR"))

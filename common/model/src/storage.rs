@@ -20,6 +20,12 @@ pub trait Storage: Send + Sync {
     /// whose settings cannot be resolved: the first scan of that source finds the file.
     async fn shards_of(&self, origin: &Origin) -> Vec<Shard>;
 
+    /// Whether this name, in a shard from [`Self::shards_of`], lies in the pipeline's own Destination. No other call
+    /// shows such a file.
+    fn is_own_output(&self, _shard: &Shard, _name: &str) -> bool {
+        false
+    }
+
     /// Whether the source has recently asked this process to slow down.
     fn throttles(&self, source: &str) -> bool;
 

@@ -16,6 +16,7 @@ pub mod lake;
 pub mod listing;
 mod local;
 mod markers;
+mod own_output;
 mod program;
 mod reloading;
 mod s3;

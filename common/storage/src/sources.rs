@@ -16,6 +16,7 @@ use crate::azure::AzureStore;
 use crate::config_path::ConfigPath;
 use crate::http::load_ssh_key;
 use crate::local::LocalStore;
+use crate::own_output::OwnOutput;
 use crate::s3::S3Store;
 use crate::store::{ListQuery, Pages, Store};
 
@@ -45,18 +46,21 @@ impl Sources {
         let Some(cell) = self.stores.get(name) else {
             return Err(Fault::passing(format!("this node knows of no source called `{name}`")));
         };
-        let create =
-            async || new_store(&self.pipeline.sources[name], ConfigPath::of_source(name), &self.resolver);
+        let create = async || self.new_store(name);
         Ok(cell.get_or_try_init(create).await?.as_ref())
     }
-}
 
-fn new_store(source: &Source, config: ConfigPath, resolver: &Resolver) -> Result<Box<dyn Store>> {
-    Ok(match source {
-        Source::Azure(azure) => Box::new(AzureStore::new(azure, config, resolver)?),
-        Source::S3(s3) => Box::new(S3Store::new(s3, config, resolver)?),
-        Source::Local(local) => Box::new(LocalStore::new(local, config, resolver)?),
-    })
+    fn new_store(&self, name: &str) -> Result<Box<dyn Store>> {
+        let (config, resolver) = (ConfigPath::of_source(name), &self.resolver);
+        let output = OwnOutput::of(&self.pipeline.destination, resolver)?;
+        match &self.pipeline.sources[name] {
+            Source::Azure(azure) => {
+                output.hide_in_azure(AzureStore::new(azure, config.clone(), resolver)?, &config)
+            }
+            Source::S3(s3) => output.hide_in_s3(S3Store::new(s3, config.clone(), resolver)?, s3, &config),
+            Source::Local(local) => Ok(Box::new(LocalStore::new(local, config, resolver, output.folder())?)),
+        }
+    }
 }
 
 #[async_trait]
@@ -76,6 +80,11 @@ impl Storage for Sources {
             }
         }
         shards
+    }
+
+    fn is_own_output(&self, shard: &Shard, name: &str) -> bool {
+        let store = self.stores.get(&shard.source).and_then(OnceCell::get);
+        store.is_some_and(|store| store.is_own_output(&shard.container, name))
     }
 
     fn throttles(&self, source: &str) -> bool {

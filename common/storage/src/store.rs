@@ -46,6 +46,11 @@ pub trait Store: Send + Sync {
         None
     }
 
+    /// Whether a notification about this name is about the pipeline's own Destination.
+    fn is_own_output(&self, _container: &str, _name: &str) -> bool {
+        false
+    }
+
     /// The notification queue that `trigger` names, to be read with this source's credentials.
     fn inbox(&self, _trigger: &Trigger, _resolver: &Resolver) -> Result<Box<dyn Inbox>> {
         Err(Fault::bug("this type of source has no notification queues"))

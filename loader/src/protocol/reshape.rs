@@ -10,24 +10,31 @@ use super::growth::grow;
 use super::lost_tables::record_as_dropped;
 use super::sessions::Sessions;
 use super::{locks, unrecorded};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::transactional::{Session, TableRecord, TableState};
 
 const MAX_TABLES: u64 = 50_000;
-const NOT_MADE_HERE: &str = "was not made by this pipeline";
 
 pub async fn reshape(sessions: &Sessions, needs: &Needs) -> Result<Reshaped> {
     let attempt = || sessions.retry_while_locked(|| try_reshape(sessions, needs));
-    match attempt().await {
-        // The name may be taken by a table of this pipeline that the ledger has forgotten.
-        Err(Error::Fault(fault)) if fault.cause.contains(NOT_MADE_HERE) => {
-            if unrecorded::record_all(sessions).await? { attempt().await } else { Err(fault.into()) }
-        }
-        result => result,
+    let mut outcome = attempt().await?;
+    // The name may be taken by a table of this pipeline that the ledger has forgotten.
+    if matches!(outcome, Outcome::NameTaken(_)) && unrecorded::record_all(sessions).await? {
+        outcome = attempt().await?;
+    }
+    match outcome {
+        Outcome::Done(reshaped) => Ok(reshaped),
+        Outcome::NameTaken(table) => Err(name_taken(&table, "was not made by this pipeline").into()),
     }
 }
 
-async fn try_reshape(sessions: &Sessions, needs: &Needs) -> Result<Reshaped> {
+enum Outcome {
+    Done(Reshaped),
+    /// Something that the ledger has no record of has the name of this new table.
+    NameTaken(Table),
+}
+
+async fn try_reshape(sessions: &Sessions, needs: &Needs) -> Result<Outcome> {
     let pipeline = &sessions.pipeline.name;
     let id = needs.key.id();
     let query = TableQuery::Ids(vec![id.clone()]);
@@ -37,11 +44,11 @@ async fn try_reshape(sessions: &Sessions, needs: &Needs) -> Result<Reshaped> {
         && !record.is_dropped()
         && record.table.grown(needs)? == record.table
     {
-        return Ok(Reshaped { table: record.table, warnings: Vec::new() });
+        return Ok(Outcome::Done(Reshaped { table: record.table, warnings: Vec::new() }));
     }
     let mut session = sessions.write().await?;
     session.lock(&locks::exclusive(locks::table(pipeline, &id))).await?;
-    let reshaped = match session.tables(&query).await?.pop() {
+    let outcome = match session.tables(&query).await?.pop() {
         None => create(&mut *session, pipeline, needs, None).await?,
         Some(record) if record.is_dropped() => {
             create(&mut *session, pipeline, needs, Some(record.table.revision)).await?
@@ -54,11 +61,13 @@ async fn try_reshape(sessions: &Sessions, needs: &Needs) -> Result<Reshaped> {
                 return Err(Fault::moved("the table was dropped").into());
             }
             state.require_unchanged(&record.table.name)?;
-            grow(&mut *session, record, needs).await?
+            Outcome::Done(grow(&mut *session, record, needs).await?)
         }
     };
-    session.commit().await?;
-    Ok(reshaped)
+    if matches!(outcome, Outcome::Done(_)) {
+        session.commit().await?;
+    }
+    Ok(outcome)
 }
 
 /// `last_revision` is that of the dropped table that this one replaces, if there was one.
@@ -67,7 +76,7 @@ async fn create(
     pipeline: &str,
     needs: &Needs,
     last_revision: Option<u64>,
-) -> Result<Reshaped> {
+) -> Result<Outcome> {
     let mut empty = Table::new(needs.key.clone(), needs.layout.clone());
     empty.revision = last_revision.unwrap_or(0) + 1;
     let mut table = empty.grown(needs)?;
@@ -93,12 +102,12 @@ async fn create(
     }
     let record = TableRecord::new(pipeline, table);
     if session.inspect(&record).await? != TableState::Missing {
-        return Err(name_taken(&record.table, NOT_MADE_HERE).into());
+        return Ok(Outcome::NameTaken(record.table));
     }
     session.create_table(&record).await?;
     session.put_table(&record).await?;
     session.add_history(Some(&record.table.name), &format!("made table {}", record.table.name)).await?;
-    Ok(Reshaped { table: record.table, warnings: Vec::new() })
+    Ok(Outcome::Done(Reshaped { table: record.table, warnings: Vec::new() }))
 }
 
 fn owned_by(table: &Table, pipeline: &str) -> Fault {

@@ -92,6 +92,12 @@ async fn sort_out(watcher: &Arc<Watcher>, notifications: &[Notification]) -> BTr
         let shards = watcher.scanner.storage.shards_of(notification.origin()).await;
         count(watcher, "foreign", shards.is_empty().into());
         for shard in shards {
+            let (Notification::File { spellings: names, .. } | Notification::Folder { paths: names, .. }) =
+                notification;
+            if names.iter().all(|name| watcher.scanner.storage.is_own_output(&shard, name)) {
+                count(watcher, "unmatched", 1);
+                continue;
+            }
             match action_for(&watcher.scanner.pipeline, &shard, notification) {
                 Action::Queue(change) => named.entry(shard).or_default().certain.push(*change),
                 Action::QueueIfFound(spellings) => named.entry(shard).or_default().doubtful.push(spellings),

@@ -1,10 +1,10 @@
 //! Prints the pipeline. No YAML library writes comments.
 
+use blobsluice_config::{LakeUrl, escape_references};
 use serde_json::Value;
 
 use super::rules::Rule;
 use crate::log::escape_controls;
-use blobsluice_config::escape_references;
 
 const PASSWORD: &str = "${PGPASSWORD}";
 
@@ -13,6 +13,16 @@ pub fn destination(url: &str) -> String {
     if let Some(path) = url.strip_prefix("sqlite:").filter(|path| !path.starts_with('/')) {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
         return escape_references(&format!("sqlite:{}", path.display()));
+    }
+    match LakeUrl::parse(url) {
+        Ok(LakeUrl::Folder(path)) => {
+            return escape_references(&format!(
+                "delta:{}",
+                std::path::absolute(&path).unwrap_or(path).display()
+            ));
+        }
+        Ok(_) => return escape_references(url),
+        Err(_) => {}
     }
     let url = escape_references(url);
     let Some((scheme, rest)) = url.split_once("://") else { return url };
@@ -126,6 +136,7 @@ mod tests {
                 "postgres://u@db:5432/x?password=p&sslmode=require",
                 "postgres://u@db:5432/x?password=${PGPASSWORD}&sslmode=require",
             ),
+            ("delta:s3://b/a:b@c", "delta:s3://b/a:b@c"),
             ("sqlite:/a/${b}.db", "sqlite:/a/$${b}.db"),
         ] {
             assert_eq!(destination(url), shown);

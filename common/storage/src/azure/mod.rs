@@ -12,6 +12,7 @@ mod signer;
 mod store;
 mod unreadable;
 
+pub use self::account::Account;
 pub use self::blob_service::BlobService;
 pub use self::refusal::Operation;
 pub use self::store::AzureStore;

@@ -26,6 +26,10 @@ impl AzureStore {
         Ok(Self { service: Arc::new(BlobService::new(source, config, resolver)?) })
     }
 
+    pub fn account(&self) -> &str {
+        &self.service.address.name
+    }
+
     fn includes(&self, kind: Include) -> bool {
         self.service.source.include.contains(&kind)
     }

@@ -24,7 +24,8 @@ use self::cloud::Cloud;
 use self::folder::Folder;
 use self::objects::Objects;
 pub use self::objects::{Entry, Listing};
-pub(crate) use self::place::{Place, real_path};
+use self::place::Place;
+pub(crate) use self::place::{real_path, source_in_environment};
 pub use self::upload::Upload;
 use crate::azure::BlobService;
 use crate::config_path::ConfigPath;
@@ -41,6 +42,8 @@ struct Shared {
     folder: Option<PathBuf>,
     identity: String,
     has_put_if_absent: OnceCell<()>,
+    /// Kept, so that checks which may not delete leave one object and not one each.
+    probe_name: String,
 }
 
 impl Lake {
@@ -64,7 +67,13 @@ impl Lake {
                     (Box::new(Cloud::new(bucket, path)), identity, None)
                 }
             };
-        Ok(Self(Arc::new(Shared { objects, folder, identity, has_put_if_absent: OnceCell::new() })))
+        Ok(Self(Arc::new(Shared {
+            objects,
+            folder,
+            identity,
+            has_put_if_absent: OnceCell::new(),
+            probe_name: unique_name(),
+        })))
     }
 
     /// The folder, if the tables are on this machine.
@@ -139,7 +148,7 @@ impl Lake {
     /// Until it has once succeeded, this writes and deletes an object in `folder`.
     pub async fn require_put_if_absent(&self, folder: &str) -> Result<()> {
         let check = async || {
-            let path = format!("{folder}_probe-{}", unique_name());
+            let path = format!("{folder}_probe-{}", self.0.probe_name);
             self.put_if_absent(&path, Bytes::from_static(b"first")).await?;
             let second = self.put_if_absent(&path, Bytes::from_static(b"second")).await;
             let deleted = self.delete(&path).await;

@@ -30,7 +30,8 @@ impl Place {
     }
 }
 
-fn source_in_environment(url: &LakeUrl, resolver: &Resolver) -> Result<Option<Source>> {
+/// `None` for a local folder.
+pub fn source_in_environment(url: &LakeUrl, resolver: &Resolver) -> Result<Option<Source>> {
     let (source, needed) = match url {
         LakeUrl::Folder(_) => return Ok(None),
         LakeUrl::Azure { container, .. } => (environment::azure_source(container), "Azure credentials"),

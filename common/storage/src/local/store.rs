@@ -1,5 +1,6 @@
 //! A local folder as a [`Store`].
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -28,10 +29,16 @@ pub struct LocalStore {
 }
 
 impl LocalStore {
-    pub fn new(source: &LocalSource, config: ConfigPath, resolver: &Resolver) -> Result<Self> {
+    /// `own_output` is a folder that the store must seem not to have.
+    pub fn new(
+        source: &LocalSource,
+        config: ConfigPath,
+        resolver: &Resolver,
+        own_output: Option<PathBuf>,
+    ) -> Result<Self> {
         let readers = Arc::new(Semaphore::new(source.downloads.unwrap_or(DEFAULT_READERS)));
         Ok(Self {
-            root: Root::new(source, &config, resolver)?,
+            root: Root::new(source, &config, resolver, own_output)?,
             readers,
             probing: Arc::new(Semaphore::new(1)),
         })
@@ -77,7 +84,8 @@ fn browse_blocking(root: &Root, folder: &str) -> Result<Vec<String>> {
         return Ok(Vec::new());
     }
     let Ok(entries) = std::fs::read_dir(root.path.join(folder)) else { return Ok(Vec::new()) };
-    let paths = entries.flatten().take(BROWSED_PAGES * PAGE_FILES).map(|entry| {
+    let entries = entries.flatten().filter(|entry| !root.is_own_output(&entry.path()));
+    let paths = entries.take(BROWSED_PAGES * PAGE_FILES).map(|entry| {
         let slash = if entry.path().is_dir() { "/" } else { "" };
         format!("{folder}{}{slash}", name::escape(&entry.file_name()))
     });

@@ -2,7 +2,6 @@
 
 use std::fs::{self, DirEntry, ReadDir};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use blobsluice_model::file::{FileVersion, ObjectName};
@@ -11,15 +10,12 @@ use blobsluice_model::{Fault, Result};
 
 use super::io::is_absent;
 use super::name;
-use super::root::Root;
+use super::root::{FolderId, Root, folder_id};
 use super::version::version_of;
 use crate::store::ListQuery;
 
 /// The most files in one page of a listing. It is the same as Azure's limit.
 pub const PAGE_FILES: usize = 5000;
-
-/// A folder's device and inode, which are the same by whatever link it is reached.
-type FolderId = (u64, u64);
 
 pub struct Walk {
     root: Root,
@@ -97,6 +93,9 @@ impl Walk {
         if !name.starts_with(&self.query.prefix) {
             return None;
         }
+        if entry.file_type().is_ok_and(|kind| kind.is_symlink()) && self.root.is_own_output(&entry.path()) {
+            return None;
+        }
         // A broken link is listed as itself, and fails when it is opened.
         let follow_link =
             |own: fs::Metadata| if own.is_symlink() { entry.path().metadata().unwrap_or(own) } else { own };
@@ -124,7 +123,7 @@ impl Walk {
             Ok((id, entries)) => {
                 let mut ancestors = self.above_start.iter().chain(self.stack.iter().map(|folder| &folder.id));
                 // A link to an ancestor would loop, and leads only to files that also have a shorter path.
-                if !ancestors.any(|ancestor| *ancestor == id) {
+                if !ancestors.any(|ancestor| *ancestor == id) && !self.root.is_own_output(&path) {
                     self.stack.push(OpenFolder { path, prefix, id, entries });
                 }
             }
@@ -134,10 +133,6 @@ impl Walk {
             }
         }
     }
-}
-
-fn folder_id(folder: &Path) -> io::Result<FolderId> {
-    folder.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
 fn listing_fault(path: &Path, error: &io::Error) -> Fault {
