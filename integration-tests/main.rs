@@ -13,6 +13,7 @@ mod conformance;
 mod console;
 mod crashes;
 mod datasets;
+mod delta;
 mod destinations;
 #[cfg(feature = "event-hubs")]
 mod event_hubs;

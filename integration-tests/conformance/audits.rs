@@ -35,14 +35,14 @@ pub fn an_audit_finds_missing_and_stray_rows_on_every_page(p: Pipeline) {
     decoder.load(&table, &[archive, file("m.csv", &["3"]), file("z.csv", &["4", "5"])]);
     assert_eq!(differences(&decoder), [""; 0]);
 
-    let name = p.table().quoted;
-    p.db.query(&format!("delete from {name} where k in (1, 3, 4)"));
+    p.table().delete("k in (1, 3, 4)");
     p.db.query(&format!("delete from {}", p.db.table("_blobsluice.rejects").quoted));
     // More rows than a page has.
-    p.db.query(&format!(
+    p.table().insert(
+        "__file __line",
         "with recursive n (line) as (select 1 union all select line + 1 from n where line < 15000) \
-         insert into {name} (__file, __line) select 'b.csv', line from n"
-    ));
+         select 'b.csv', line from n",
+    );
     let expected = [
         miscount("a.zip!/x", "1 row", 2),
         "a.zip: the rejects have 0 rows of it, and the ledger says 1".to_owned(),
@@ -61,24 +61,24 @@ pub fn an_audit_counts_only_the_latest_of_kept_versions(p: Pipeline) {
     decoder.load(&table, &[file("a.zip", &["1", "2"]).in_member("old").with_version("v1")]);
     decoder.load(&table, &[file("a.zip", &["3"]).in_member("new").with_version("v2")]);
     assert_eq!(differences(&decoder), [""; 0]);
-    p.db.query(&format!("update {} set __file = 'b.csv' where k = 3", p.table().quoted));
+    p.table().update("__file", "'b.csv'", "k = 3");
     assert_eq!(differences(&decoder), [miscount("a.zip!/new", "0 rows", 1), miscount("b.csv", "1 row", 0)]);
 }
 
 pub fn an_audit_lists_some_differences_and_counts_the_rest(p: Pipeline) {
     let (decoder, table) = FakeDecoder::with_table(&p, keyed_needs("k integer"));
     decoder.load(&table, &[file("a.csv", &["-1", "-2"]), file("b.csv", &["-3"])]);
-    let name = p.table().quoted;
-    p.db.query(&format!("delete from {name} where k = -1"));
+    p.table().delete("k = -1");
     assert_eq!(differences(&decoder), [miscount("a.csv", "1 row", 2)]);
-    p.db.query(&format!(
+    p.table().insert(
+        "k __file __line",
         "with recursive n (k) as (select 1 union all select k + 1 from n where k < 10004) \
-         insert into {name} (k, __file, __line) select k, 'stray' || k, 1 from n"
-    ));
+         select k, 'stray' || k, 1 from n",
+    );
     let found = wait(decoder.loader.audit()).unwrap().comparison;
     assert_eq!((found.differences.len(), found.more_differences), (Comparison::MAX_LISTED, 5));
 
-    p.db.query(&format!("drop table {name}"));
+    p.table().drop_table();
     assert_eq!(differences(&decoder), [miscount("a.csv", "0 rows", 2), miscount("b.csv", "0 rows", 1)]);
 }
 
@@ -107,7 +107,7 @@ pub fn a_comparison_holds_up_no_load_and_no_new_column(p: Pipeline) {
     let (decoder, table) = FakeDecoder::with_table(&p, keyed_needs("k integer, v text"));
     let files = [file("a.csv", &["1|a", "2|b", "3|c"]).modified_at(10)];
     decoder.load(&table, &files);
-    p.db.query(&format!("update {} set v = 'damaged' where k = 1", p.table().quoted));
+    p.table().update("v", "'damaged'", "k = 1");
     let open = decoder.open(comparing(&decoder, &table, &files));
 
     let grown = decoder.reshape(keyed_needs("k integer, v text, more text")).unwrap();

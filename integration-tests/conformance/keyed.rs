@@ -87,7 +87,7 @@ pub fn a_reload_counts_restored_rows_once(p: Pipeline) {
     let (decoder, table) = FakeDecoder::with_table(&p, keyed_needs("k integer, v text"));
     let files = [file("a.csv", &["1|a", "2|b", "3|c"])];
     decoder.load(&table, &files);
-    p.db.query(&format!("delete from {} where k < 3", p.table().quoted));
+    p.table().delete("k < 3");
     decoder.load(&table, &files);
     assert_eq!(holdings(&decoder, &table), ["a.csv=3"]);
 }

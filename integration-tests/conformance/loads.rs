@@ -39,15 +39,24 @@ pub fn a_load_that_does_not_commit_leaves_nothing(p: Pipeline) {
     lacks_a_batch.parts.remove(0);
     assert_eq!(class(decoder.send(lacks_a_batch)), Err(Class::NeedsPerson));
     assert_eq!(state(&p, &decoder), before);
+    assert_eq!(p.db.table("_blobsluice.files").count(), 1);
 
+    // No failure has kept a lock, or spoiled a connection.
+    decoder.send(load).unwrap();
+    assert_eq!(p.table().values("k"), ["2", "3"]);
+}
+
+pub fn a_load_that_an_index_refuses_leaves_nothing(p: Pipeline) {
+    let (decoder, table) = FakeDecoder::with_table(&p, needs("k integer"));
+    decoder.load(&table, &[file("a.csv", &["1"]).rejecting(&["old"])]);
+    let before = state(&p, &decoder);
     p.db.query(&format!("create unique index one_of_each on {} (k)", p.table().quoted));
     let refused = decoder.decode(&table, &[file("a.csv", &["2"]), file("b.csv", &["2"])]);
     assert_eq!(class(decoder.send(refused)), Err(Class::BadFile));
     assert_eq!(state(&p, &decoder), before);
     assert_eq!(p.db.table("_blobsluice.files").count(), 1);
 
-    // No failure has kept a lock, or spoiled a connection.
-    decoder.send(load).unwrap();
+    decoder.load(&table, &[file("a.csv", &["2"]), file("b.csv", &["3"])]);
     assert_eq!(p.table().values("k"), ["2", "3"]);
 }
 

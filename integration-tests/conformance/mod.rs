@@ -12,11 +12,29 @@ mod ownership;
 mod schemas;
 mod types;
 
-/// Makes a module with a test of every case against one engine. A case that is missing from this list is dead code,
-/// which the compiler reports.
+/// Makes a module with a test of every case against one Destination. A case that is missing from these lists is dead
+/// code, which the compiler reports.
 macro_rules! conformance_suite {
-    ($destination:ident, $engine:ident) => {
-        conformance_suite!($destination, $engine, [
+    ($destination:ident, sql, $engine:ident) => {
+        conformance_suite!($destination, Pipeline::new(Engine::$engine), and [
+            // A Delta table has no locks, no indexes, no primary key and no columns of the user's own.
+            concurrency::a_load_outwaits_a_long_one_of_the_same_file,
+            concurrency::a_table_changes_only_after_the_load_that_uses_it,
+            loads::a_load_that_an_index_refuses_leaves_nothing,
+            schemas::the_primary_key_follows_the_layout,
+            schemas::what_users_added_outlives_a_change,
+        ]);
+    };
+    ($destination:ident, delta, $ledger:ident) => {
+        conformance_suite!($destination, Pipeline::new(Engine::$ledger).into_local_lake(), and [
+            // In place of the cases about locks.
+            concurrency::a_load_overtakes_a_long_one_of_the_same_file,
+            concurrency::a_load_starts_again_after_its_table_changed,
+        ]);
+    };
+    ($destination:ident, $pipeline:expr, and [$($group:ident::$case:ident,)+]) => {
+        conformance_suite!($destination, $pipeline, [
+            $($group::$case,)+
             audits::an_audit_finds_missing_and_stray_rows_on_every_page,
             audits::an_audit_counts_only_the_latest_of_kept_versions,
             audits::an_audit_lists_some_differences_and_counts_the_rest,
@@ -27,8 +45,6 @@ macro_rules! conformance_suite {
             concurrency::of_racing_loads_of_the_same_files_one_commits,
             concurrency::loads_of_different_files_all_commit,
             concurrency::racing_merges_leave_the_latest_row_of_each_key,
-            concurrency::a_load_outwaits_a_long_one_of_the_same_file,
-            concurrency::a_table_changes_only_after_the_load_that_uses_it,
             keyed::the_latest_file_wins_in_either_order,
             keyed::the_last_row_of_a_key_wins_within_a_file,
             keyed::another_reading_removes_only_the_keys_that_were_misread,
@@ -62,7 +78,6 @@ macro_rules! conformance_suite {
             ownership::a_table_that_lost_a_column_takes_no_rows,
             schemas::widening_keeps_every_value,
             schemas::a_column_becomes_float_only_if_no_value_changes,
-            schemas::what_users_added_outlives_a_change,
             schemas::a_rebuild_replaces_columns_key_and_rows,
             schemas::a_rebuild_in_pages_commits_all_or_nothing,
             schemas::a_rebuild_under_a_prefix_drops_no_file_outside_it,
@@ -74,15 +89,19 @@ macro_rules! conformance_suite {
             types::our_own_columns_say_where_a_row_came_from,
         ]);
     };
-    ($destination:ident, $engine:ident, [$($group:ident::$case:ident,)+]) => {
+    ($destination:ident, $pipeline:expr, [$($group:ident::$case:ident,)+]) => {
         mod $destination {
+            use crate::harness::{Engine, Pipeline};
+
             $(#[test]
             fn $case() {
-                super::$group::$case(crate::harness::Pipeline::new(crate::harness::Engine::$engine));
+                super::$group::$case($pipeline);
             })+
         }
     };
 }
 
-conformance_suite!(postgres, Postgres);
-conformance_suite!(sqlite, Sqlite);
+conformance_suite!(postgres, sql, Postgres);
+conformance_suite!(sqlite, sql, Sqlite);
+conformance_suite!(delta_with_postgres, delta, Postgres);
+conformance_suite!(delta_with_sqlite, delta, Sqlite);

@@ -91,12 +91,20 @@ pub fn a_rebuild_replaces_columns_key_and_rows(p: Pipeline) {
     assert_eq!(p.table().rows("k gone"), [["x", "y"], ["z", "z"]]);
     open.commit().unwrap();
     assert_eq!(p.table().columns(), ["k", "v"]);
-    assert_eq!(p.table().primary_key(), ["k"]);
 
     let rebuilt = decoder.tables().remove(0);
     assert_eq!(rebuilt.revision, table.revision + 1);
     decoder.load(&rebuilt, &[file("c.csv", &["2|more"])]);
     assert_eq!(p.table().rows("k v"), [["1", "new"], ["2", "more"]]);
+}
+
+pub fn the_primary_key_follows_the_layout(p: Pipeline) {
+    let mut versioned = needs("k integer");
+    versioned.layout.version = true;
+    let (decoder, table) = FakeDecoder::with_table(&p, versioned);
+    assert_eq!(p.table().primary_key(), ["__file", "__line", "__version"]);
+    decoder.send(rebuilding(&decoder, &table, keyed_needs("k integer"), &[file("a.csv", &["1"])])).unwrap();
+    assert_eq!(p.table().primary_key(), ["k"]);
 }
 
 pub fn a_rebuild_in_pages_commits_all_or_nothing(p: Pipeline) {

@@ -87,5 +87,4 @@ pub fn our_own_columns_say_where_a_row_came_from(p: Pipeline) {
         [day_before, Utc::now().date_naive().to_string()].iter().any(|day| row[6].starts_with(day)),
         "{row:?}"
     );
-    assert_eq!(p.table().primary_key(), ["__file", "__line", "__version"]);
 }

@@ -84,6 +84,12 @@ impl Aws {
 
     /// It must succeed.
     fn send(&self, service: &str, method: &str, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Reply {
+        let reply = self.ask(service, method, path, headers, body);
+        assert!(reply.status < 300, "{method} {path}: {reply:?}");
+        reply
+    }
+
+    fn ask(&self, service: &str, method: &str, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Reply {
         let url = format!("{}{path}", self.endpoint);
         let unsigned =
             headers.iter().fold(axum::http::Request::builder(), |it, (name, value)| it.header(*name, *value));
@@ -93,9 +99,7 @@ impl Aws {
         AwsAuthorizer::new(&credential, service, "us-east-1").try_authorize(&mut signed, None).unwrap();
         let headers: Vec<_> =
             signed.headers().iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap())).collect();
-        let reply = request(method, &url, &headers, body);
-        assert!(reply.status < 300, "{method} {url}: {reply:?}");
-        reply
+        request(method, &url, &headers, body)
     }
 }
 
@@ -119,6 +123,15 @@ impl Bucket {
             &[("content-type", "text/csv")],
             content.as_ref(),
         );
+    }
+
+    pub fn read(&self, name: &str) -> Option<Vec<u8>> {
+        self.aws.ask("s3", "GET", &format!("/{}/{}", self.name, in_path(name)), &[], b"").found()
+    }
+
+    /// The names of the first 1,000 objects.
+    pub fn list(&self) -> Vec<String> {
+        self.aws.send("s3", "GET", &format!("/{}", self.name), &[], b"").elements("Key")
     }
 
     /// With an empty name, the bucket itself.

@@ -10,7 +10,7 @@ use ring::hmac;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Authority, Process, Reply, free_port, request, scratch_folder, tool, unique_name};
+use super::{Authority, Process, Reply, free_port, get, request, scratch_folder, tool, unique_name};
 
 const API_VERSION: &str = "2021-12-02";
 const IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
@@ -155,6 +155,16 @@ impl Container {
 
     pub fn put(&self, name: &str, content: impl AsRef<[u8]>) {
         Azurite::send("PUT", &self.blob_url(name), &[("x-ms-blob-type", "BlockBlob")], content.as_ref());
+    }
+
+    pub fn read(&self, name: &str) -> Option<Vec<u8>> {
+        get(&format!("{}?{}", self.blob_url(name), self.sas("r", 1))).found()
+    }
+
+    /// The names of the first 5,000 blobs.
+    pub fn list(&self) -> Vec<String> {
+        Azurite::send("GET", &format!("{}?restype=container&comp=list", self.url()), &[], b"")
+            .elements("Name")
     }
 
     pub fn create_append_blob(&self, name: &str) {

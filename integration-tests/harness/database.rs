@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use rusqlite::types::ValueRef;
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
-use super::{PATIENCE, Table, block_on};
+use super::{Lake, PATIENCE, Table, block_on};
 
 /// How a NULL shows in [`Rows`].
 pub const NULL: &str = "∅";
@@ -26,6 +26,8 @@ pub enum Engine {
 pub struct Database {
     pub url: String,
     pub engine: Engine,
+    /// If set, the tables are there, and the database has only the ledger.
+    pub lake: Option<Lake>,
     postgres: Mutex<Option<Arc<Client>>>,
     sqlite: Mutex<Option<rusqlite::Connection>>,
 }
@@ -33,7 +35,7 @@ pub struct Database {
 impl Database {
     pub fn at(url: &str) -> Self {
         let engine = if url.starts_with("sqlite:") { Engine::Sqlite } else { Engine::Postgres };
-        Self { url: url.to_owned(), engine, postgres: Mutex::default(), sqlite: Mutex::default() }
+        Self { url: url.to_owned(), engine, lake: None, postgres: Mutex::default(), sqlite: Mutex::default() }
     }
 
     /// Runs one statement.
@@ -82,6 +84,7 @@ impl Database {
                 .map(|name| name.replacen("__", ".", 1))
                 .collect(),
         };
+        names.extend(self.lake.iter().flat_map(Lake::tables));
         names.sort();
         names
     }

@@ -1,5 +1,6 @@
 //! A plain HTTP client.
 
+use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
@@ -9,11 +10,17 @@ use rustls::pki_types::pem::PemObject;
 
 use super::{Authority, PATIENCE, block_on};
 
-#[derive(Debug)]
 pub struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
     pub body: String,
+    pub bytes: Vec<u8>,
+}
+
+impl fmt::Debug for Reply {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} {:?} {}", self.status, self.headers, self.body)
+    }
 }
 
 impl Reply {
@@ -25,7 +32,19 @@ impl Reply {
     /// The text of the first XML element of this name.
     #[track_caller]
     pub fn element(&self, name: &str) -> String {
-        self.body.split_once(&format!("<{name}>")).unwrap().1.split('<').next().unwrap().to_owned()
+        self.elements(name).remove(0)
+    }
+
+    pub fn elements(&self, name: &str) -> Vec<String> {
+        let start = format!("<{name}>");
+        self.body.split(&start).skip(1).map(|rest| rest.split('<').next().unwrap().to_owned()).collect()
+    }
+
+    /// The content of a file that was asked for, unless there is none.
+    #[track_caller]
+    pub fn found(self) -> Option<Vec<u8>> {
+        assert!([200, 404].contains(&self.status), "{self:?}");
+        (self.status == 200).then_some(self.bytes)
     }
 
     #[track_caller]
@@ -51,7 +70,13 @@ pub fn request(method: &str, url: &str, headers: &[(&str, &str)], body: impl AsR
     let reply = block_on(async move {
         let reply = request.send().await?;
         let (status, headers) = (reply.status().as_u16(), reply.headers().clone());
-        reqwest::Result::Ok(Reply { status, headers, body: reply.text().await? })
+        let bytes = reply.bytes().await?.to_vec();
+        reqwest::Result::Ok(Reply {
+            status,
+            headers,
+            body: String::from_utf8_lossy(&bytes).into_owned(),
+            bytes,
+        })
     });
     reply.unwrap_or_else(|error| panic!("{method} {url}: {error:?}"))
 }

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{
-    Aws, Azurite, Bucket, Container, Database, Engine, Outcome, Postgres, Process, Rows, Table, free_port,
-    scratch_folder, unique_name,
+    Aws, Azurite, Bucket, Container, Database, DeltaTable, Engine, Lake, Outcome, Postgres, Process, Rows,
+    Table, free_port, scratch_folder, unique_name,
 };
 
 /// The binary, with none of the caller's credentials, proxies or settings in its environment.
@@ -78,6 +78,24 @@ impl Pipeline {
     pub fn on_s3(mut self, aws: &'static Aws) -> Self {
         self.config["source"] = self.bucket.insert(aws.new_bucket()).source();
         self
+    }
+
+    /// Writes Delta tables, and keeps only the ledger in the database.
+    pub fn into_lake(mut self, lake: Lake) -> Self {
+        self.config["destination"] = lake.destination();
+        self.config["destination"]["ledger"] = json!(self.db.url);
+        self.db.lake = Some(lake);
+        self
+    }
+
+    /// The lake is the folder `lake`, beside the pipeline file.
+    pub fn into_local_lake(self) -> Self {
+        let folder = self.home().join("lake");
+        self.into_lake(Lake::Folder(folder))
+    }
+
+    pub fn lake(&self) -> &Lake {
+        self.db.lake.as_ref().unwrap()
     }
 
     /// The folder of the pipeline file.
@@ -164,6 +182,11 @@ impl Pipeline {
     /// The table of the default rule.
     pub fn table(&self) -> Table<'_> {
         self.db.table("root.root_csv")
+    }
+
+    /// The same, for what only a Delta table has.
+    pub fn delta(&self) -> DeltaTable<'_> {
+        DeltaTable::new(self.lake(), "root.root_csv")
     }
 
     /// The file, line and raw text of each rejected row.

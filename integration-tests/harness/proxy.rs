@@ -18,6 +18,8 @@ pub enum Fault {
     LoseReply(&'static str),
     /// A request that holds this text waits until the next [`Proxy::heal`] or [`Proxy::inject`].
     HoldRequest(&'static str),
+    /// This text is spoiled in a request, so the server ignores a header of that name.
+    Spoil(&'static str),
     /// A connection closes once it has carried this many bytes from the server.
     CutAfter(usize),
     /// A connection that has carried this many bytes from the server waits as in `HoldRequest`.
@@ -42,6 +44,7 @@ struct Plan {
     fault: Option<Fault>,
     times: usize,
     struck: usize,
+    struck_requests: Vec<String>,
     generation: u64,
     links: Vec<Weak<Link>>,
     closed: bool,
@@ -62,10 +65,10 @@ impl Proxy {
         let shared = proxy.shared.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !shared.plan.lock().unwrap().closed) {
-                if shared.strike(|fault| matches!(fault, Fault::Refuse)).is_none()
+                if shared.strike(&[], |fault| matches!(fault, Fault::Refuse)).is_none()
                     && let Ok(server) = TcpStream::connect(("127.0.0.1", target))
                 {
-                    let silent = shared.strike(|fault| matches!(fault, Fault::Silence)).is_some();
+                    let silent = shared.strike(&[], |fault| matches!(fault, Fault::Silence)).is_some();
                     shared.join(Link {
                         client,
                         server,
@@ -88,6 +91,7 @@ impl Proxy {
     pub fn inject(&self, fault: Fault, times: usize) {
         let mut plan = self.shared.plan.lock().unwrap();
         (plan.fault, plan.times) = (Some(fault), times);
+        plan.struck_requests.clear();
         plan.generation += 1;
         self.shared.changed.notify_all();
     }
@@ -101,16 +105,21 @@ impl Proxy {
         self.shared.plan.lock().unwrap().struck
     }
 
+    /// The first line of each request that the present fault has struck.
+    pub fn struck_requests(&self) -> Vec<String> {
+        self.shared.plan.lock().unwrap().struck_requests.clone()
+    }
+
     pub fn bytes_from_server(&self) -> usize {
         self.shared.bytes_from_server.load(Ordering::SeqCst)
     }
 
     /// The present connections stay open and carry nothing more, not even the news that one side has closed.
-    /// Only [`Proxy::cut_connections`] ends that.
-    pub fn silence_connections(&self) {
-        for link in self.shared.plan.lock().unwrap().links.iter().filter_map(Weak::upgrade) {
-            *link.silent.lock().unwrap() = true;
-        }
+    /// Only [`Proxy::cut_connections`] ends that. Gives their number.
+    pub fn silence_connections(&self) -> usize {
+        let links: Vec<_> = self.shared.plan.lock().unwrap().links.iter().filter_map(Weak::upgrade).collect();
+        links.iter().for_each(|link| *link.silent.lock().unwrap() = true);
+        links.len()
     }
 
     /// Silences the present connections, and every new one until [`Proxy::heal`].
@@ -153,12 +162,19 @@ impl Shared {
     fn carry_requests(&self, link: &Link) -> io::Result<()> {
         relay(&link.client, &link.server, |bytes| {
             link.wait_while_silent();
-            let holds =
-                |text: &str| bytes.windows(text.len()).any(|at| at.eq_ignore_ascii_case(text.as_bytes()));
-            let fault = self.strike(|fault| match fault {
-                Fault::LoseRequest(text) | Fault::LoseReply(text) | Fault::HoldRequest(text) => holds(text),
+            let find = |text: &str| {
+                bytes.windows(text.len()).position(|at| at.eq_ignore_ascii_case(text.as_bytes()))
+            };
+            let fault = self.strike(bytes, |fault| match fault {
+                Fault::LoseRequest(text)
+                | Fault::LoseReply(text)
+                | Fault::HoldRequest(text)
+                | Fault::Spoil(text) => find(text).is_some(),
                 _ => false,
             });
+            if let Some(Fault::Spoil(text)) = fault {
+                bytes[find(text).unwrap()] = b'z';
+            }
             link.lose_reply.fetch_or(matches!(fault, Some(Fault::LoseReply(_))), Ordering::SeqCst);
             !matches!(fault, Some(Fault::LoseRequest(_)))
         })
@@ -171,6 +187,7 @@ impl Shared {
             carried += bytes.len();
             self.bytes_from_server.fetch_add(bytes.len(), Ordering::SeqCst);
             let fault = self.strike(
+                &[],
                 |fault| matches!(fault, Fault::CutAfter(limit) | Fault::HoldAfter(limit) if carried > limit),
             );
             !link.lose_reply.load(Ordering::SeqCst) && !matches!(fault, Some(Fault::CutAfter(_)))
@@ -178,11 +195,12 @@ impl Shared {
     }
 
     /// Uses up the planned fault once, if it applies. A hold returns when it is over.
-    fn strike(&self, applies: impl FnOnce(Fault) -> bool) -> Option<Fault> {
+    fn strike(&self, request: &[u8], applies: impl FnOnce(Fault) -> bool) -> Option<Fault> {
         let mut plan = self.plan.lock().unwrap();
         let fault = plan.fault.filter(|&fault| plan.times > 0 && applies(fault))?;
         plan.times -= 1;
         plan.struck += 1;
+        plan.struck_requests.extend(String::from_utf8_lossy(request).lines().next().map(str::to_owned));
         if matches!(fault, Fault::HoldRequest(_) | Fault::HoldAfter(_)) {
             let generation = plan.generation;
             drop(self.changed.wait_while(plan, |plan| plan.generation == generation));
@@ -206,12 +224,16 @@ impl Link {
     }
 }
 
-fn relay(mut from: &TcpStream, mut to: &TcpStream, mut passes: impl FnMut(&[u8]) -> bool) -> io::Result<()> {
+fn relay(
+    mut from: &TcpStream,
+    mut to: &TcpStream,
+    mut passes: impl FnMut(&mut [u8]) -> bool,
+) -> io::Result<()> {
     to.set_nodelay(true)?;
     let mut buffer = vec![0; 64 * 1024];
     loop {
         let length = from.read(&mut buffer)?;
-        if length == 0 || !passes(&buffer[..length]) {
+        if length == 0 || !passes(&mut buffer[..length]) {
             return Ok(());
         }
         to.write_all(&buffer[..length])?;

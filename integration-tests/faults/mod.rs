@@ -1,0 +1,8 @@
+//! A cluster under random faults, while files are written and a reader watches. TEST_FAULTS sets how many.
+
+mod delta;
+mod delta_faults;
+mod delta_history;
+mod postgres;
+mod target;
+mod writer;
