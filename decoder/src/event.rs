@@ -21,6 +21,8 @@ use crate::job::{Job, Stop};
 /// How passing faults are retried. Once that is given up, a later scan finds the work again.
 const PASSING: Backoff =
     Backoff::new(Duration::from_millis(100), Duration::from_secs(3)).within(Duration::from_secs(60));
+/// A service that is slow to fail would draw out those retries, so they also end after so many and so long.
+const SLOW_FAILURES: (u32, Duration) = (5, Duration::from_secs(60));
 /// How a load starts again when its file or table has changed under it. The limit keeps a file that is rewritten
 /// faster than it can be read from holding a decoder for ever.
 const MOVED: Backoff = Backoff::new(Duration::from_millis(1), Duration::from_millis(16)).at_most(100);
@@ -169,6 +171,7 @@ impl Decoder {
         let Some(has_given_up) = self.has_given_up.get(source).filter(|_| !pending.is_empty()) else {
             return Ok(());
         };
+        let (mut failures, mut first_failure) = (0, None);
         while !pending.is_empty() {
             let fault = match self.attempt(claim, pending, handling, handled).await {
                 Ok(()) if pending.is_empty() => break,
@@ -183,7 +186,13 @@ impl Decoder {
             };
             let delay = match fault.class {
                 Class::Moved => restarts.next_pause(),
-                Class::Passing if !has_given_up.load(Ordering::Relaxed) => retries.next_pause(),
+                Class::Passing if !has_given_up.load(Ordering::Relaxed) => {
+                    failures += 1;
+                    let failing_for = first_failure.get_or_insert_with(Instant::now).elapsed();
+                    retries
+                        .next_pause()
+                        .filter(|_| failures <= SLOW_FAILURES.0 || failing_for < SLOW_FAILURES.1)
+                }
                 Class::Passing | Class::NeedsPerson | Class::BadFile => None,
             };
             let Some(delay) = delay else {
