@@ -113,20 +113,3 @@ pub fn a_table_changes_only_after_the_load_that_uses_it(p: Pipeline) {
     first.load(&widened, &[file("b.csv", &["2.5"])]);
     assert_eq!(p.table().values("k"), ["1", "2.5"]);
 }
-
-pub fn a_load_overtakes_a_long_one_of_the_same_file(p: Pipeline) {
-    let (first, table) = FakeDecoder::with_table(&p, needs("k integer"));
-    let open = first.open(first.decode(&table, &[file("a.csv", &["1"])]));
-    FakeDecoder::new(&p, None).load(&table, &[file("a.csv", &["2"])]);
-    assert_eq!(class(open.commit()), Err(Class::Moved));
-    assert_eq!(p.table().values("k"), ["2"]);
-}
-
-pub fn a_load_starts_again_after_its_table_changed(p: Pipeline) {
-    let (first, table) = FakeDecoder::with_table(&p, needs("k integer"));
-    let open = first.open(first.decode(&table, &[file("a.csv", &["1"])]));
-    let widened = FakeDecoder::new(&p, None).reshape(needs("k float")).unwrap();
-    assert_eq!(class(open.commit()), Err(Class::Moved));
-    first.load(&widened, &[file("a.csv", &["1"]), file("b.csv", &["2.5"])]);
-    assert_eq!(p.table().values("k"), ["1", "2.5"]);
-}

@@ -17,30 +17,26 @@ mod types;
 macro_rules! conformance_suite {
     ($destination:ident, sql, $engine:ident) => {
         conformance_suite!($destination, Pipeline::new(Engine::$engine), and [
-            // A Delta table has no locks, no indexes, no primary key and no columns of the user's own.
-            concurrency::a_load_outwaits_a_long_one_of_the_same_file,
-            concurrency::a_table_changes_only_after_the_load_that_uses_it,
+            // A Delta table has no indexes, no primary key and no columns of the user's own.
             loads::a_load_that_an_index_refuses_leaves_nothing,
             schemas::the_primary_key_follows_the_layout,
             schemas::what_users_added_outlives_a_change,
         ]);
     };
     ($destination:ident, delta, $ledger:ident) => {
-        conformance_suite!($destination, Pipeline::new(Engine::$ledger).into_local_lake(), and [
-            // In place of the cases about locks.
-            concurrency::a_load_overtakes_a_long_one_of_the_same_file,
-            concurrency::a_load_starts_again_after_its_table_changed,
-        ]);
+        conformance_suite!($destination, Pipeline::new(Engine::$ledger).into_local_lake(), and []);
     };
-    ($destination:ident, $pipeline:expr, and [$($group:ident::$case:ident,)+]) => {
+    ($destination:ident, $pipeline:expr, and [$($group:ident::$case:ident,)*]) => {
         conformance_suite!($destination, $pipeline, [
-            $($group::$case,)+
+            $($group::$case,)*
             audits::an_audit_finds_missing_and_stray_rows_on_every_page,
             audits::an_audit_counts_only_the_latest_of_kept_versions,
             audits::an_audit_lists_some_differences_and_counts_the_rest,
             audits::an_audit_takes_no_load_for_a_difference,
             audits::a_comparison_holds_up_no_load_and_no_new_column,
             audits::a_comparison_starts_again_after_a_column_is_widened,
+            concurrency::a_load_outwaits_a_long_one_of_the_same_file,
+            concurrency::a_table_changes_only_after_the_load_that_uses_it,
             concurrency::loaders_that_start_together_make_one_ledger_and_one_table,
             concurrency::of_racing_loads_of_the_same_files_one_commits,
             concurrency::loads_of_different_files_all_commit,

@@ -46,6 +46,18 @@ fn later_files_widen_and_add_columns(p: Pipeline) {
 }
 
 #[test]
+fn blank_values_stay_if_their_column_becomes_text_and_are_null_otherwise() {
+    let p = in_folder();
+    for number in 0..8 {
+        p.load(&format!("{number}.csv"), if number == 3 { "id,t,n\n1, , \n" } else { "id,t,n\n2,,\n" });
+    }
+    assert_eq!(p.delta().live_files().len(), 1, "the files were not compacted");
+    p.load("z.csv", "id,t,n\n3,x,7\n");
+    assert_eq!(p.table().select("t, n", "where id <> 2 order by id"), [[" ", NULL], ["x", "7"]]);
+    p.call(&["verify", "--deep"]).expect(0);
+}
+
+#[test]
 fn a_decimal_column_grows_in_steps_and_rounds_nothing() {
     let (p, mut values) = (in_folder(), Vec::new());
     let steps = [

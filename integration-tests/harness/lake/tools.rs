@@ -24,6 +24,9 @@ impl Tools {
     pub fn for_azurite() -> &'static Self {
         static SHARED: LazyLock<Tools> = LazyLock::new(|| {
             Tools::start(&[
+                // Otherwise they list from an offset, which Azurite ignores.
+                ("AZURE_STORAGE_USE_EMULATOR", "true"),
+                ("AZURITE_BLOB_STORAGE_URL", &format!("http://127.0.0.1:{}", Azurite::shared().port)),
                 ("AZURE_STORAGE_ENDPOINT", &Azurite::shared().endpoint),
                 ("AZURE_STORAGE_ACCOUNT_NAME", Azurite::ACCOUNT),
                 ("AZURE_STORAGE_ACCOUNT_KEY", Azurite::KEY),

@@ -10,7 +10,7 @@ use blobsluice_model::{Fault, Result};
 use super::change::{Change, StagedFile, Start};
 use super::data::decimal::Digits;
 use super::data::{Field, Part, Shape, Stats, Stored, deletion_vector};
-use super::folder::{DATA, Folder, Scrap};
+use super::folder::{Folder, Scrap};
 use super::log::actions::{self, Action, Add, Metadata, Txn};
 use super::log::protocol::{DELETION_VECTORS, TIMESTAMP_NTZ, with_features};
 use super::log::{Snapshot, properties};
@@ -65,14 +65,13 @@ impl Draft {
         if shape == self.shape {
             return Ok(());
         }
-        let (mut rewrites_all, mut rewrites_foreign) = (false, false);
+        let (mut rewrites_all, mut lose_blanks) = (false, Vec::new());
         for field in &mut shape.fields {
             match self.shape.field(&field.name) {
                 None => rewrites_all |= field.name == "__version",
                 Some(old) if old.kind == field.kind => {}
-                // Only another program's files have a column that was untyped.
                 Some(old) if old.kind == ColumnType::Untyped => {
-                    rewrites_foreign |= field.stored != old.stored
+                    lose_blanks.extend((field.kind != ColumnType::Text).then(|| field.name.clone()))
                 }
                 Some(old) => {
                     if field.kind == ColumnType::Decimal {
@@ -85,7 +84,8 @@ impl Draft {
             }
         }
         for part in &mut self.parts {
-            part.needs_rewrite |= rewrites_all || (rewrites_foreign && !part.file.path.starts_with(DATA));
+            let stats = Stats::of(&part.file);
+            part.needs_rewrite |= rewrites_all || lose_blanks.iter().any(|name| stats.may_have_untyped(name));
         }
         let from = std::mem::replace(&mut self.shape, shape);
         self.write_parts(&from).await

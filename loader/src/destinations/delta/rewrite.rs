@@ -8,7 +8,7 @@ use blobsluice_model::{Fault, Result};
 use tokio::task::block_in_place;
 
 use super::data::decimal::Digits;
-use super::data::{Field, Part, Rows, Scan, Shape, Writer, convert};
+use super::data::{Field, Part, Rows, Scan, Shape, Stats, Writer, convert};
 use super::folder::{Folder, Scrap};
 use super::log::actions::Add;
 
@@ -24,10 +24,15 @@ pub async fn rewrite(
     scrap: &mut Scrap,
 ) -> Result<Vec<Add>> {
     let kind_of = |field: &Field| from.field(&field.name).map_or(ColumnType::Untyped, |old| old.kind);
-    let casts: Vec<_> = to.written().map(|field| (kind_of(field), field)).collect();
-    let read = casts.iter().filter(|(kind, _)| *kind != ColumnType::Untyped);
+    let stats: Vec<_> = parts.iter().map(|part| Stats::of(&part.file)).collect();
+    let fields = to.written(|name| stats.iter().any(|stats| stats.may_have_untyped(name)));
+    let casts: Vec<_> = fields.iter().map(|field| (kind_of(field), field)).collect();
+    // Blank values are NULL in any type but text.
+    let read = casts.iter().filter(|(kind, field)| {
+        *kind != ColumnType::Untyped || matches!(field.kind, ColumnType::Untyped | ColumnType::Text)
+    });
     let names: Vec<_> = read.map(|(_, field)| field.name.as_str()).collect();
-    let mut writer = Writer::new(folder, to.written().cloned().collect());
+    let mut writer = Writer::new(folder, fields.clone());
     for part in parts {
         // A large file keeps to itself, and so keeps its narrow statistics.
         let is_large = part.file.size >= SMALL_BYTES;

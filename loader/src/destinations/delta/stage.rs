@@ -1,5 +1,7 @@
 //! Turns a load's batches into data files.
 
+use std::collections::HashMap;
+
 use arrow_array::ArrayRef;
 use blobsluice_model::types::ColumnType;
 use blobsluice_model::{Fault, Result};
@@ -13,14 +15,13 @@ use crate::sql::{BatchColumn, Cell};
 /// Gives batches the types of a table, with a greater scale from the first decimal on that needs one.
 pub struct Encoder {
     fields: Vec<Field>,
-    /// For each field, of the batches that did not fit it.
-    digits: Vec<Digits>,
+    /// By a field's name, of the batches that did not fit it.
+    digits: HashMap<String, Digits>,
 }
 
 impl Encoder {
     pub fn new(shape: &Shape) -> Self {
-        let fields: Vec<_> = shape.written().cloned().collect();
-        Self { digits: vec![Digits::default(); fields.len()], fields }
+        Self { fields: shape.written(|_| false), digits: HashMap::new() }
     }
 
     pub fn fields(&self) -> &[Field] {
@@ -29,30 +30,38 @@ impl Encoder {
 
     /// Returns an array for each of [`Self::fields`] as they then are. `columns` are those of a staged row.
     pub fn encode(&mut self, columns: &[BatchColumn<'_>], rows: usize) -> Result<Vec<ArrayRef>> {
-        let deletes = |column: &BatchColumn<'_>| (0..rows).any(|row| !matches!(column.cell(row), Cell::Null));
-        let mut columns = columns.iter().filter(|column| column.kind != ColumnType::Untyped);
-        if !has_deleted(&self.fields) && columns.clone().any(|it| it.name == DELETED && deletes(it)) {
-            self.fields.push(Field {
-                name: DELETED.to_owned(),
-                kind: ColumnType::Boolean,
-                stored: Stored::Boolean,
-            });
-            self.digits.push(Digits::default());
-        }
         let mut arrays = Vec::new();
-        for (field, digits) in self.fields.iter_mut().zip(&mut self.digits) {
-            let misfit = || Fault::bug(format!("a batch does not fit column {}", field.name));
-            let column = columns.find(|column| column.name == field.name).ok_or_else(misfit)?;
+        for column in columns {
             let cells = || (0..rows).map(|row| column.cell(row));
+            let position = arrays.len();
+            if self.fields.get(position).is_none_or(|field| field.name != column.name) {
+                // These two are written from the first batch on that has a value in them.
+                let stored = match column.kind {
+                    ColumnType::Untyped => Stored::String,
+                    _ if column.name == DELETED => Stored::Boolean,
+                    _ => continue,
+                };
+                if cells().all(|cell| matches!(cell, Cell::Null)) {
+                    continue;
+                }
+                self.fields
+                    .insert(position, Field { name: column.name.to_owned(), kind: column.kind, stored });
+            }
+            let field = &mut self.fields[position];
             let mut array = convert::column(field.kind, field.stored, cells());
             if array.is_none() && field.kind == ColumnType::Decimal {
+                let digits = self.digits.entry(field.name.clone()).or_default();
                 convert::measure(field.kind, cells(), digits);
                 field.stored = digits.narrowest_type();
                 array = convert::column(field.kind, field.stored, cells());
             }
-            arrays.push(array.ok_or_else(misfit)?);
+            let Some(array) = array else { break };
+            arrays.push(array);
         }
-        Ok(arrays)
+        match self.fields.get(arrays.len()) {
+            Some(field) => Err(Fault::bug(format!("a batch does not fit column {}", field.name))),
+            None => Ok(arrays),
+        }
     }
 }
 

@@ -136,9 +136,11 @@ impl Shape {
         self.fields.iter().find(|field| field.name == name)
     }
 
-    /// The columns that data files have. One that is left out can later take any type, with no file rewritten.
-    pub fn written(&self) -> impl Iterator<Item = &Field> {
-        self.fields.iter().filter(|field| field.kind != ColumnType::Untyped)
+    /// The columns of a data file. An untyped one is left out unless it `has_blanks`, so that it can later take any
+    /// type with no file rewritten.
+    pub fn written(&self, has_blanks: impl Fn(&str) -> bool) -> Vec<Field> {
+        let is_written = |field: &&Field| field.kind != ColumnType::Untyped || has_blanks(&field.name);
+        self.fields.iter().filter(is_written).cloned().collect()
     }
 }
 

@@ -45,8 +45,9 @@ impl Stats {
     pub fn measure(fields: &[Field], footer: &ParquetMetaData) -> Self {
         let rows = footer.file_metadata().num_rows().cast_unsigned();
         let mut stats = Self { num_records: Some(rows), ..Self::default() };
-        let is_wanted =
-            |(position, field): &(usize, &Field)| *position < COLUMNS || field.name.starts_with("__");
+        let is_wanted = |(position, field): &(usize, &Field)| {
+            *position < COLUMNS || field.name.starts_with("__") || field.kind == ColumnType::Untyped
+        };
         for (position, field) in fields.iter().enumerate().filter(is_wanted) {
             let chunks = footer.row_groups().iter().map(|group| group.column(position).statistics());
             let Some(chunks) = chunks.collect::<Option<Vec<_>>>() else { continue };
@@ -76,6 +77,11 @@ impl Stats {
             high.push(u8::MAX);
         }
         (low, high)
+    }
+
+    /// Whether the file may have this column, which was untyped when it was written.
+    pub fn may_have_untyped(&self, name: &str) -> bool {
+        !self.is_ours || self.null_count.contains_key(name)
     }
 
     /// The value of `__file`, if every row is known to have the same.
