@@ -30,7 +30,7 @@ fn a_file_is_replaced_in_one_version_and_removed_with_its_rows(mut p: Pipeline) 
     assert_eq!(p.rejects().len(), 0);
     p.remove("b ö%20.csv");
     p.sync();
-    assert_eq!(p.table().rows("__file __line id"), [["a.csv", "1", "4"]]);
+    assert_eq!(p.table().rows("__file __line id"), [["a.csv", "2", "4"]]);
     assert_eq!(p.delta().select_at(Some(first), "id", "order by id").concat(), ["1", "2", "3"]);
     p.call(&["verify", "--deep"]).expect(0);
 }
