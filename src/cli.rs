@@ -113,9 +113,8 @@ pub enum Command {
     },
     /// A cluster's coordinator: keeps the pipelines, and assigns their containers to scanners
     Coordinator {
-        /// Where to keep the pipelines
-        #[arg(long, env = "BLOBSLUICE_DATA_DIR", value_name = "DIR")]
-        data_dir: PathBuf,
+        #[command(flatten)]
+        store: StoreArgs,
         #[command(flatten)]
         nats: NatsArgs,
         #[command(flatten)]
@@ -145,6 +144,9 @@ pub enum Command {
     Apply {
         /// The pipeline file
         file: PathBuf,
+        /// Refuse if the pipeline's generation, which `list --json` shows, is no longer this
+        #[arg(long, value_name = "NUMBER")]
+        if_generation: Option<u64>,
         #[command(flatten)]
         cluster: ClusterArgs,
     },
@@ -209,7 +211,7 @@ pub struct NamedPipelineArgs {
 
 #[derive(Args)]
 pub struct ClusterArgs {
-    /// The coordinator's URL
+    /// The coordinator's URL, or several separated by commas
     #[arg(long, env = "BLOBSLUICE_COORDINATOR", value_name = "URL")]
     pub coordinator: String,
     #[command(flatten)]
@@ -245,6 +247,29 @@ pub struct ServerArgs {
     pub drain_timeout: Duration,
     #[command(flatten)]
     pub auth: AuthArgs,
+}
+
+#[derive(Args)]
+pub struct StoreArgs {
+    /// Where to keep the pipelines, for a single coordinator. With --store, the folder is imported once
+    #[arg(long, env = "BLOBSLUICE_DATA_DIR", value_name = "DIR", required_unless_present = "store")]
+    pub data_dir: Option<PathBuf>,
+    /// Keep the pipelines in this postgres:// database, which several coordinators can share
+    #[arg(
+        long,
+        env = "BLOBSLUICE_STORE",
+        value_name = "URL",
+        hide_env_values = true,
+        requires = "store_key"
+    )]
+    pub store: Option<SecretString>,
+    /// Encrypts the pipelines in --store. Make it with `openssl rand -base64 32`
+    #[arg(long, env = "BLOBSLUICE_STORE_KEY", value_name = "KEY", hide_env_values = true)]
+    pub store_key: Option<SecretString>,
+    /// With --store, the URL at which nodes reach this very coordinator. The default is made from --listen, or from the
+    /// host's name
+    #[arg(long, env = "BLOBSLUICE_ADVERTISE", value_name = "URL")]
+    pub advertise: Option<String>,
 }
 
 #[derive(Args, Default)]
@@ -298,7 +323,7 @@ pub struct NatsArgs {
 
 #[derive(Args)]
 pub struct WorkerArgs {
-    /// The coordinator's URL
+    /// The coordinator's URL, or several separated by commas
     #[arg(long, env = "BLOBSLUICE_COORDINATOR", value_name = "URL")]
     pub coordinator: String,
     /// The URL at which other nodes reach this one. The default is made from --listen, or from the host's name

@@ -3,10 +3,11 @@
 /**
  * @typedef {{cause: string, remedy?: string | null, line?: number | null, member?: string | null, key?: string}} Fault
  * @typedef {{files_done: number, events_done: number}} Progress
- * @typedef {{name: string, health: string, backlog: number, scanned_at: string | null, loaded_at: string | null,
+ * @typedef {{name: string, generation: number, health: string, backlog: number, scanned_at: string | null, loaded_at: string | null,
  *   progress: Progress | null, faults: Fault[]}} Pipeline
  * @typedef {{at: string, rows: number, bytes: number}} Sample
- * @typedef {{url: string, roles: string[], loads: number, shards: Record<string, {source: string, container: string}[]>}} ClusterNode
+ * @typedef {{url: string, roles: string[], loads: number, shards: Record<string, {source: string, container: string}[]>,
+ *   prefixes: Record<string, string[]>}} ClusterNode
  * @typedef {{name: string, source: string, type: string}} Column
  * @typedef {{schema: string, name: string, key: string[], columns: Column[]}} Table
  * @typedef {{file: string, version_id?: string, state: string, modified_at: string, rows_loaded: number,
@@ -20,7 +21,7 @@
  * @typedef {{rules: RuleCheck[], is_partial: boolean, listing_failed: boolean,
  *   failures: {file: string, error: string}[], errors: Fault[]}} Check
  * @typedef {{may_act: boolean, needs_token: boolean}} Session
- * @typedef {{pipeline: Record<string, any>, edits?: string, pasted?: string}} Draft
+ * @typedef {{pipeline: Record<string, any>, edits?: string, generation?: number, pasted?: string}} Draft
  */
 
 export class Refusal extends Error {

@@ -23,8 +23,10 @@ function fieldFor(form, key) {
 /** @param {string} [name] The pipeline to edit. Without it, the form makes a new one. */
 export async function editorPage(name) {
   const read = (/** @type {string} */ text) => call("POST", "drafts/read", { text });
+  // It is read before the file, so that an edit between the two makes saving fail and is not undone.
+  const generation = name ? (await call("GET", pipelinePath(name))).generation : undefined;
   /** @type {import("./api.js").Draft} */
-  const draft = { edits: name, pipeline: name ? await read(await call("GET", pipelinePath(name, "file"))) : { source: { type: "azure" }, rules: [{}] } };
+  const draft = { edits: name, generation, pipeline: name ? await read(await call("GET", pipelinePath(name, "file"))) : { source: { type: "azure" }, rules: [{}] } };
   const [body, report, problem] = [h("div"), h("div"), h("div", { role: "alert" })];
   let step = 0;
 

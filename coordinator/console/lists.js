@@ -45,9 +45,13 @@ function countsOf(name, counts) {
 /** @param {Visit} visit */
 export function nodesPage({ signal }) {
   const row = (/** @type {import("./api.js").ClusterNode} */ node) => {
-    const shares = Object.entries(node.shards).filter(([, shards]) => shards.length).map(([pipeline, shards]) => {
-      const names = shards.map(({ source, container }) => [source, container].filter(Boolean).join("/") || "the source's only container, bucket or folder");
-      const title = h("summary", { id: `${node.url} ${pipeline}` }, `${pipeline}: ${counted(shards.length, "shard")}`);
+    const namesOf = (/** @type {string} */ pipeline) => [
+      ...node.shards[pipeline].map(({ source, container }) => [source, container].filter(Boolean).join("/") || "the source's only container, bucket or folder"),
+      ...node.prefixes[pipeline].map((prefix) => `${prefix}…`),
+    ];
+    const shares = Object.keys(node.shards).filter((pipeline) => namesOf(pipeline).length).map((pipeline) => {
+      const names = namesOf(pipeline);
+      const title = h("summary", { id: `${node.url} ${pipeline}` }, `${pipeline}: ${counted(names.length, "shard")}`);
       return h("details", {}, title, h("pre", {}, names.join("\n")));
     });
     return [h("code", {}, node.url), node.roles.join(", "), count(node.loads), shares.length ? shares : h("span", { class: "quiet" }, "none")];

@@ -1,7 +1,7 @@
 //! What the coordinator knows of the cluster, and what follows from it: each scanner's shards, and each pipeline's
 //! health. It does no I/O.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use blobsluice_model::digest::digest;
@@ -16,7 +16,7 @@ use utoipa::ToSchema;
 
 use crate::activity::Activity;
 use crate::refusal::Refusal;
-use crate::rendezvous;
+use crate::rendezvous::{Share, share_of};
 use crate::roles::{WORKER_ROLES, has_role, no_node, role_name};
 
 /// A node that has been silent for this long is dropped. Nodes send a heartbeat every second.
@@ -30,13 +30,23 @@ pub struct NodeView {
     pub loads: u32,
     /// The shards that a scanner holds, by pipeline.
     pub shards: BTreeMap<String, Vec<Shard>>,
+    /// The prefixes that it lists of other scanners' shards, by pipeline. Each is the start of a `__file`.
+    #[serde(default)]
+    pub prefixes: BTreeMap<String, Vec<String>>,
 }
 
+#[derive(Default)]
 pub struct Cluster {
     /// By name.
     pub pipelines: BTreeMap<String, PipelineSpec>,
     /// By the pipeline's name.
     pub activity: BTreeMap<String, Activity>,
+    /// The URLs of all that share the store, if there is one.
+    pub coordinators: Vec<String>,
+    /// Why the shared store could not be read last time.
+    pub store_fault: Option<Fault>,
+    /// By their ids, the sessions that were signed out, with the second at which each would have ended.
+    pub ended_sessions: BTreeMap<String, i64>,
     /// By URL.
     nodes: BTreeMap<String, LiveNode>,
 }
@@ -47,13 +57,15 @@ struct LiveNode {
 }
 
 impl Cluster {
-    pub fn new(pipelines: Vec<PipelineSpec>) -> Self {
-        let pipelines = pipelines.into_iter().map(|spec| (spec.name.clone(), spec)).collect();
-        Self { pipelines, activity: BTreeMap::new(), nodes: BTreeMap::new() }
+    pub fn set_pipelines(&mut self, pipelines: Vec<PipelineSpec>) {
+        self.pipelines = pipelines.into_iter().map(|spec| (spec.name.clone(), spec)).collect();
+        self.activity.retain(|name, _| self.pipelines.contains_key(name));
     }
 
     pub fn pipeline(&self, name: &str) -> Result<&PipelineSpec, Refusal> {
-        self.pipelines.get(name).ok_or(Refusal::NoSuchPipeline)
+        // A store that cannot be read may have it.
+        let refusal = || self.store_fault.clone().map_or(Refusal::NoSuchPipeline, Refusal::from);
+        self.pipelines.get(name).ok_or_else(refusal)
     }
 
     /// A digest of all that nodes are told about the pipelines. They get the pipelines only when it has changed.
@@ -94,28 +106,28 @@ impl Cluster {
         self.nodes.values().map(|node| &node.last_beat).filter(move |beat| has_role(beat, role))
     }
 
-    /// The shards that the node at `url` is to scan, by pipeline.
-    pub fn shards_of(&self, url: &str) -> BTreeMap<String, Vec<Shard>> {
-        let scanners: Vec<_> = self.nodes_with(Role::Scanner).map(|beat| beat.url.as_str()).collect();
-        let mut assigned = BTreeMap::new();
-        if !scanners.contains(&url) {
-            return assigned;
-        }
-        for PipelineSpec { name, .. } in self.pipelines.values().filter(|spec| !spec.paused) {
-            let reported = self.reports_on(name).flat_map(|report| report.shards.iter().cloned());
-            let mut shards: BTreeSet<Shard> = reported.flat_map(Shard::unpack).collect();
-            shards.retain(|shard| rendezvous::holder(name, shard, &scanners) == Some(url));
-            assigned.insert(name.clone(), Vec::from_iter(shards));
-        }
-        assigned
+    /// What the node at `url` is to scan, by pipeline.
+    pub fn shares_of(&self, url: &str) -> BTreeMap<String, Share> {
+        let scanners: Vec<_> = self.nodes_with(Role::Scanner).collect();
+        let is_scanner = scanners.iter().any(|beat| beat.url == url);
+        let running = self.pipelines.values().filter(|spec| is_scanner && !spec.paused);
+        running.map(|spec| (spec.name.clone(), share_of(url, &spec.name, &scanners))).collect()
     }
 
     pub fn node_views(&self) -> Vec<NodeView> {
-        let view = |LiveNode { last_beat: beat, .. }: &LiveNode| NodeView {
-            url: beat.url.clone(),
-            roles: beat.roles().map(role_name).collect(),
-            loads: beat.loads,
-            shards: self.shards_of(&beat.url),
+        let view = |LiveNode { last_beat: beat, .. }: &LiveNode| {
+            let roles = beat.roles().map(role_name).collect();
+            let (shards, prefixes) = Default::default();
+            let mut view = NodeView { url: beat.url.clone(), roles, loads: beat.loads, shards, prefixes };
+            for (pipeline, share) in self.shares_of(&beat.url) {
+                let paths = share
+                    .prefixes
+                    .iter()
+                    .flat_map(|(shard, own)| own.iter().map(|prefix| shard.path(prefix)));
+                view.prefixes.insert(pipeline.clone(), paths.collect());
+                view.shards.insert(pipeline, share.shards);
+            }
+            view
         };
         self.nodes.values().map(view).collect()
     }
@@ -152,13 +164,13 @@ impl Cluster {
         }
     }
 
-    /// The faults that nodes report, the roles that no node has, and the panics of the coordinator's own tasks.
+    /// The faults that nodes report, the roles that no node has, and the coordinator's own.
     fn faults(&self, pipeline: &str) -> Vec<Fault> {
         let reported = self.reports_on(pipeline).flat_map(|report| report.faults.iter().cloned());
         let mut faults: Vec<Fault> = reported.flat_map(Fault::unpack).collect();
         let missing_roles = WORKER_ROLES.into_iter().filter(|role| self.nodes_with(*role).next().is_none());
         faults.extend(missing_roles.map(no_node));
-        faults.extend(blobsluice_tasks::panics());
+        faults.extend(blobsluice_tasks::panics().into_iter().chain(self.store_fault.clone()));
         faults.sort_by_key(ToString::to_string);
         faults.dedup();
         faults

@@ -3,9 +3,10 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use blobsluice_config::{Edit, Mistake, Pipeline, Section, redacted};
-use blobsluice_model::Result;
+use blobsluice_config::{Mistake, Pipeline, Section, redacted};
 use blobsluice_model::wire::Wire;
+use blobsluice_model::{Fault, Result};
+use blobsluice_node::Session;
 use blobsluice_operations::{Health, PipelineView};
 use blobsluice_proto::{Assignment, Beat, LoaderLoad, PipelineSpec, Role, Share};
 use chrono::Utc;
@@ -13,33 +14,62 @@ use tokio::sync::Notify;
 
 use crate::activity::Sample;
 use crate::cluster::{Cluster, NodeView};
+use crate::edit::{Basis, with_scan_request, with_text};
 use crate::folder::DataFolder;
 use crate::refusal::Refusal;
 use crate::roles::{WORKER_ROLES, has_role, role_name};
+use crate::shared::SharedState;
 
 const NODE_METRICS_INTERVAL: Duration = Duration::from_millis(500);
+const STORE_INTERVAL: Duration = Duration::from_millis(500);
+/// How often an edit is made again after another coordinator's came first.
+const MAX_RACES: usize = 50;
 
+/// Where the pipelines are stored.
+enum Home {
+    Memory,
+    Folder(Box<DataFolder>),
+    Shared(Box<SharedState>),
+}
+
+/// The methods that change a pipeline block until it is stored.
 pub struct Coordinator {
-    folder: Option<DataFolder>,
+    /// Held for a whole edit. Heartbeats need only `cluster`, and so never wait for a store.
+    home: Mutex<Home>,
     cluster: Mutex<Cluster>,
     catalogue_changed: Notify,
     /// Whether the nodes are other processes, of which several may be loaders.
     has_remote_nodes: bool,
+    is_shared: bool,
 }
 
 impl Coordinator {
     /// Without a folder, the pipelines last as long as the process.
     pub fn new(folder: Option<DataFolder>) -> Result<Self> {
-        let pipelines = match &folder {
-            Some(folder) => folder.read()?,
-            None => Vec::new(),
-        };
-        Ok(Self {
-            folder,
-            cluster: Mutex::new(Cluster::new(pipelines)),
+        let mut cluster = Cluster::default();
+        if let Some(folder) = &folder {
+            cluster.set_pipelines(folder.read()?);
+            cluster.ended_sessions = folder.ended_sessions()?;
+        }
+        Ok(Self::at(folder.map_or(Home::Memory, |folder| Home::Folder(folder.into())), cluster))
+    }
+
+    /// One of several. Run [`Self::follow_store`] beside it.
+    pub fn shared(state: SharedState) -> Result<Self> {
+        let mut cluster = Cluster::default();
+        cluster.set_pipelines(state.pipelines()?);
+        cluster.ended_sessions = state.ended_sessions();
+        Ok(Self::at(Home::Shared(state.into()), cluster).of_cluster())
+    }
+
+    fn at(home: Home, cluster: Cluster) -> Self {
+        Self {
+            is_shared: matches!(home, Home::Shared(_)),
+            home: Mutex::new(home),
+            cluster: Mutex::new(cluster),
             catalogue_changed: Notify::new(),
             has_remote_nodes: false,
-        })
+        }
     }
 
     /// Refuses the pipelines that only a single process can run.
@@ -50,71 +80,177 @@ impl Coordinator {
     /// Creates or updates a pipeline, under a generation higher than any that it had before. The same text again only
     /// asks for a scan, unless the pipeline needs a person, who may be applying it to start it afresh.
     pub fn apply(&self, name: &str, text: String) -> Result<(), Refusal> {
-        let pipeline = Pipeline::parse(&text)?;
+        self.apply_on(Basis::Anything, name, &text)
+    }
+
+    /// Like [`Self::apply`], if the pipeline is still the one that the edit was based on.
+    pub fn apply_on(&self, mut basis: Basis, name: &str, text: &str) -> Result<(), Refusal> {
+        let pipeline = Pipeline::parse(text)?;
         if self.has_remote_nodes {
             pipeline.destination.check_for_cluster()?;
         }
         if pipeline.name != name {
             return Err(Mistake::new("name", "it is not the name in the URL", "make them the same").into());
         }
-        let mut cluster = self.cluster();
-        let before = cluster.pipelines.get(name).cloned().unwrap_or_default();
-        if before.text == text && cluster.pipeline_view(&before).health != Health::NeedsPerson {
-            drop(cluster);
-            return self.request_scan(name);
-        }
-        let oldest_compatible = match Edit::between(&before.text, &text) {
-            Ok(edit) if edit.affects_all() => 0,
-            Ok(_) if before.oldest_compatible > 0 => before.oldest_compatible,
-            Ok(_) => before.generation,
-            // The pipeline is new.
-            Err(_) => 0,
-        };
-        // It comes from the clock, so that it also rises after the pipeline was deleted or the data folder was lost.
-        let generation = Utc::now().timestamp_millis().cast_unsigned().max(before.generation + 1);
-        self.store(
-            &mut cluster,
-            PipelineSpec { name: name.to_owned(), text, generation, oldest_compatible, ..before },
-        )
+        self.edit(name, |cluster| {
+            let before = cluster.pipelines.get(name);
+            if let Some(same) = before.filter(|before| before.text == text)
+                && cluster.pipeline_view(same).health != Health::NeedsPerson
+            {
+                return Ok(Some(with_scan_request(same)));
+            }
+            if basis != Basis::Anything && basis != Basis::of(before) {
+                return Err(Refusal::Outdated);
+            }
+            // If another coordinator stores a new text first, this edit must not replace it unseen.
+            basis = Basis::of(before);
+            let before =
+                before.cloned().unwrap_or(PipelineSpec { name: name.to_owned(), ..Default::default() });
+            Ok(Some(with_text(before, text, Utc::now().timestamp_millis().cast_unsigned())))
+        })
     }
 
     pub fn set_paused(&self, name: &str, paused: bool) -> Result<(), Refusal> {
-        let mut cluster = self.cluster();
-        let spec = cluster.pipeline(name)?.clone();
-        self.store(&mut cluster, PipelineSpec { paused, ..spec })
+        self.edit(name, |cluster| Ok(Some(PipelineSpec { paused, ..cluster.pipeline(name)?.clone() })))
     }
 
     pub fn request_scan(&self, name: &str) -> Result<(), Refusal> {
-        self.cluster().pipelines.get_mut(name).ok_or(Refusal::NoSuchPipeline)?.scan_requests += 1;
-        self.catalogue_changed.notify_waiters();
-        Ok(())
+        self.edit(name, |cluster| Ok(Some(with_scan_request(cluster.pipeline(name)?))))
     }
 
     /// Removes the pipeline from the cluster. Its tables and its ledger stay.
     pub fn delete(&self, name: &str) -> Result<(), Refusal> {
+        self.edit(name, |cluster| cluster.pipeline(name).map(|_| None))
+    }
+
+    /// Stores what `change` makes of the latest pipeline, or deletes it.
+    fn edit(
+        &self,
+        name: &str,
+        mut change: impl FnMut(&Cluster) -> Result<Option<PipelineSpec>, Refusal>,
+    ) -> Result<(), Refusal> {
+        let mut home = self.home();
+        for _ in 0..MAX_RACES {
+            self.read_store(&mut home)?;
+            let after = change(&self.cluster())?;
+            match (&mut *home, &after) {
+                (Home::Memory, _) => {}
+                (Home::Folder(folder), Some(spec)) => folder.put(spec)?,
+                (Home::Folder(folder), None) => folder.remove(name)?,
+                (Home::Shared(state), _) => {
+                    if !state.replace_pipeline(name, after.as_ref())? {
+                        continue;
+                    }
+                }
+            }
+            let mut cluster = self.cluster();
+            if let Some(spec) = after {
+                cluster.pipelines.insert(name.to_owned(), spec);
+            } else {
+                cluster.pipelines.remove(name);
+                cluster.activity.remove(name);
+            }
+            self.catalogue_changed.notify_waiters();
+            return Ok(());
+        }
+        Err(Fault::passing("other coordinators keep changing the pipeline first").into())
+    }
+
+    /// Takes in what other coordinators have stored. After a fault, the pipelines stay as they were.
+    fn read_store(&self, home: &mut Home) -> Result<()> {
+        let Home::Shared(state) = home else { return Ok(()) };
+        let read = state.read().and_then(|has_changed| has_changed.then(|| state.pipelines()).transpose());
         let mut cluster = self.cluster();
-        cluster.pipeline(name)?;
-        if let Some(folder) = &self.folder {
-            folder.remove(name)?;
+        let before = std::mem::replace(&mut cluster.store_fault, read.as_ref().err().cloned());
+        if let (None, Err(fault)) = (before, &read) {
+            tracing::error!(remedy = fault.remedy, "{}", fault.cause);
         }
-        cluster.pipelines.remove(name);
-        cluster.activity.remove(name);
-        self.catalogue_changed.notify_waiters();
+        if let Some(pipelines) = read? {
+            cluster.set_pipelines(pipelines);
+            self.catalogue_changed.notify_waiters();
+        }
+        (cluster.coordinators, cluster.ended_sessions) = (state.coordinators(), state.ended_sessions());
         Ok(())
     }
 
-    fn store(&self, cluster: &mut Cluster, spec: PipelineSpec) -> Result<(), Refusal> {
-        if let Some(folder) = &self.folder {
-            folder.put(&spec)?;
+    /// Runs a method that blocks, off the async threads.
+    pub(crate) async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let coordinator = self.clone();
+        tokio::task::spawn_blocking(move || work(&coordinator)).await.map_err(Fault::bug)?
+    }
+
+    /// Lets a request see the edit that its caller has just made through another coordinator. It does not wait for a
+    /// store that is known to be down, and every pipeline then shows that fault.
+    pub(crate) async fn catch_up(self: &Arc<Self>) {
+        let is_up = |coordinator: &Self| coordinator.cluster().store_fault.is_none();
+        if self.is_shared && is_up(self) {
+            let read = move |coordinator: &Self| {
+                let mut home = coordinator.home();
+                Ok(is_up(coordinator).then(|| coordinator.read_store(&mut home)))
+            };
+            let _ = self.blocking(read).await;
         }
-        cluster.pipelines.insert(spec.name.clone(), spec);
-        self.catalogue_changed.notify_waiters();
+    }
+
+    /// Keeps reading the shared store and telling it of this coordinator, until `stop`.
+    pub async fn follow_store(self: Arc<Self>, stop: impl Future<Output = ()>) {
+        let follow = |coordinator: &Self| {
+            let mut home = coordinator.home();
+            coordinator.read_store(&mut home)?;
+            if let Home::Shared(state) = &*home {
+                state
+                    .keep_up()
+                    .inspect_err(|fault| coordinator.cluster().store_fault = Some(fault.clone()))?;
+            }
+            Ok(())
+        };
+        let following = async {
+            loop {
+                let _ = self.blocking(follow).await;
+                tokio::time::sleep(STORE_INTERVAL).await;
+            }
+        };
+        tokio::select! {
+            () = stop => {}
+            never = following => never,
+        }
+        // If this fails, its record lapses.
+        let leave = |coordinator: &Self| match &mut *coordinator.home() {
+            Home::Shared(state) => Ok(state.leave()?),
+            Home::Memory | Home::Folder(_) => Ok(()),
+        };
+        let _ = self.blocking(leave).await;
+    }
+
+    pub(crate) fn ended_sessions(&self) -> Vec<Session> {
+        self.cluster()
+            .ended_sessions
+            .iter()
+            .map(|(id, ends_at)| Session { id: id.clone(), ends_at: *ends_at })
+            .collect()
+    }
+
+    /// Has every coordinator refuse the session from now on, also after a restart.
+    pub(crate) fn end_session(&self, Session { id, ends_at }: Session) -> Result<()> {
+        let home = self.home();
+        let mut ended = self.cluster().ended_sessions.clone();
+        ended.retain(|_, ends_at| *ends_at >= Utc::now().timestamp());
+        ended.insert(id.clone(), ends_at);
+        match &*home {
+            Home::Memory => {}
+            Home::Folder(folder) => folder.put_ended_sessions(&ended)?,
+            Home::Shared(state) => state.end_session(&id, ends_at)?,
+        }
+        self.cluster().ended_sessions = ended;
         Ok(())
     }
 
-    /// The pipeline's file, with its secrets.
-    pub(crate) fn text(&self, name: &str) -> Result<String, Refusal> {
-        Ok(self.cluster().pipeline(name)?.text.clone())
+    /// With its secrets.
+    pub(crate) fn spec(&self, name: &str) -> Result<PipelineSpec, Refusal> {
+        self.cluster().pipeline(name).cloned()
     }
 
     pub(crate) fn activity(&self, name: &str) -> Result<Vec<Sample>, Refusal> {
@@ -147,12 +283,20 @@ impl Coordinator {
         } else {
             cluster.pipelines.values().map(|spec| without_secrets(spec, &hidden)).collect()
         };
-        let shares = cluster.shards_of(&url).into_iter();
+        let shares = cluster.shares_of(&url).into_iter().map(|(pipeline, share)| Share {
+            pipeline,
+            shards: share.shards.pack(),
+            prefixes: Vec::from_iter(share.prefixes).pack(),
+            left_out: Vec::from_iter(share.left_out).pack(),
+        });
         let loaders = cluster.nodes_with(Role::Loader);
         Assignment {
             catalogue,
             pipelines,
-            shares: shares.map(|(pipeline, shards)| Share { pipeline, shards: shards.pack() }).collect(),
+            shares: shares.collect(),
+            scanners: cluster.nodes_with(Role::Scanner).filter(|beat| beat.takes_prefixes).count() as u32,
+            coordinators: cluster.coordinators.clone(),
+            is_stale: cluster.store_fault.is_some(),
             loaders: loaders.map(|beat| LoaderLoad { url: beat.url.clone(), loads: beat.loads }).collect(),
         }
     }
@@ -186,6 +330,10 @@ impl Coordinator {
     /// The URLs of the live nodes that have this role.
     pub fn node_urls(&self, role: Role) -> Vec<String> {
         self.cluster().nodes_with(role).map(|beat| beat.url.clone()).collect()
+    }
+
+    fn home(&self) -> MutexGuard<'_, Home> {
+        self.home.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn cluster(&self) -> MutexGuard<'_, Cluster> {

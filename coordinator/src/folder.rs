@@ -1,34 +1,25 @@
 //! The coordinator's data folder: a file for each pipeline, encrypted because its text may hold secrets.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
+use blobsluice_model::digest::digest;
 use blobsluice_model::{Fault, Result};
 use blobsluice_proto::PipelineSpec;
-use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-use ring::rand::{SystemRandom, generate};
-use serde::{Deserialize, Serialize};
 
-const FORMAT: u64 = 1;
+use crate::sealing::{Key, Unsealable, newer_format};
+
+const SIGNED_OUT: &str = "signed-out.json";
 
 pub struct DataFolder {
     pipelines: PathBuf,
-    key: LessSafeKey,
+    key: Key,
+    identity: String,
     /// Keeps a second coordinator out.
     _lock: File,
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredPipeline {
-    format: u64,
-    name: String,
-    generation: u64,
-    paused: bool,
-    /// In base64: a nonce, and the text under AES-256-GCM.
-    sealed: String,
 }
 
 fn unusable(path: &Path, cause: impl std::fmt::Display) -> Fault {
@@ -53,13 +44,6 @@ fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
-fn random<const N: usize>() -> Result<[u8; N]>
-where
-    [u8; N]: ring::rand::RandomlyConstructable,
-{
-    generate(&SystemRandom::new()).map(|bytes| bytes.expose()).map_err(Fault::bug)
-}
-
 impl DataFolder {
     pub fn open(path: &Path) -> Result<Self> {
         let (pipelines, key_file) = (path.join("pipelines"), path.join("key"));
@@ -74,17 +58,39 @@ impl DataFolder {
                 .with_remedy("stop that one, or give this one another `--data-dir`")
         })?;
         if !key_file.exists() {
-            write_atomically(&key_file, BASE64.encode(random::<32>()?).as_bytes())
+            write_atomically(&key_file, Key::generate()?.as_bytes())
                 .map_err(|error| unusable(&key_file, error))?;
         }
         let key = fs::read(&key_file).map_err(|error| unusable(&key_file, error))?;
-        let key = BASE64.decode(key.trim_ascii()).ok();
-        let Some(key) = key.and_then(|key| UnboundKey::new(&AES_256_GCM, &key).ok()) else {
+        let identity = digest([b"data folder", key.trim_ascii()]);
+        let Some(key) = Key::parse(&key) else {
             return Err(unusable(&key_file, "it is not 32 bytes in base64").with_remedy(
                 "restore it from a backup, or remove it and the `pipelines` folder, and apply the pipelines again",
             ));
         };
-        Ok(Self { pipelines, key: LessSafeKey::new(key), _lock: lock })
+        Ok(Self { pipelines, key, identity, _lock: lock })
+    }
+
+    /// Tells it from other folders, wherever it is moved.
+    pub(crate) fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    /// By their ids, the second at which each would have ended.
+    pub(crate) fn ended_sessions(&self) -> Result<BTreeMap<String, i64>> {
+        let path = self.pipelines.with_file_name(SIGNED_OUT);
+        match fs::read(&path) {
+            Ok(json) => serde_json::from_slice(&json)
+                .map_err(|_| unusable(&path, "it is damaged").with_remedy("remove it, and change the token")),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(BTreeMap::new()),
+            Err(error) => Err(unusable(&path, error)),
+        }
+    }
+
+    pub(crate) fn put_ended_sessions(&self, sessions: &BTreeMap<String, i64>) -> Result<()> {
+        let path = self.pipelines.with_file_name(SIGNED_OUT);
+        write_atomically(&path, &serde_json::to_vec(sessions).map_err(Fault::bug)?)
+            .map_err(|error| unusable(&path, error))
     }
 
     /// Where `run` keeps the SQLite databases of the pipelines that were applied to it.
@@ -102,50 +108,19 @@ impl DataFolder {
     }
 
     fn read_one(&self, path: &Path) -> Result<PipelineSpec> {
-        let json: serde_json::Value =
-            serde_json::from_slice(&fs::read(path).map_err(|error| unusable(path, error))?)
-                .map_err(|_| damaged(path))?;
-        if let Some(format) = json["format"].as_u64().filter(|format| *format > FORMAT) {
-            let cause = format!(
-                "{} has format {format}, and this release knows formats up to {FORMAT}",
-                path.display()
-            );
-            return Err(Fault::needs_person(cause, "upgrade blobsluice"));
-        }
-        let StoredPipeline { name, generation, paused, sealed, .. } =
-            serde_json::from_value(json).map_err(|_| damaged(path))?;
-        let Some(text) = self.decrypt(&name, &sealed) else {
-            return Err(unusable(path, "the folder's `key` does not decrypt it").with_remedy(
+        let stored = fs::read(path).map_err(|error| unusable(path, error))?;
+        self.key.unseal(&stored).map_err(|why| match why {
+            Unsealable::Damaged => damaged(path),
+            Unsealable::Newer(format) => newer_format(path.display(), format),
+            Unsealable::WrongKey => unusable(path, "the folder's `key` does not decrypt it").with_remedy(
                 "restore the `key` that it was written with, or remove this file and apply the pipeline again",
-            ));
-        };
-        Ok(PipelineSpec { name, text, generation, paused, ..PipelineSpec::default() })
-    }
-
-    fn decrypt(&self, name: &str, sealed: &str) -> Option<String> {
-        let mut bytes = BASE64.decode(sealed).ok()?;
-        let (nonce, ciphertext) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-        let text =
-            self.key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(name), ciphertext).ok()?;
-        Some(String::from_utf8_lossy(text).into_owned())
+            ),
+        })
     }
 
     pub fn put(&self, spec: &PipelineSpec) -> Result<()> {
-        let (nonce, mut text) = (random::<NONCE_LEN>()?, spec.text.clone().into_bytes());
-        self.key
-            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(&spec.name), &mut text)
-            .map_err(Fault::bug)?;
-        let sealed = BASE64.encode([&nonce[..], &text].concat());
-        let stored = StoredPipeline {
-            format: FORMAT,
-            name: spec.name.clone(),
-            generation: spec.generation,
-            paused: spec.paused,
-            sealed,
-        };
         let path = self.path(&spec.name);
-        write_atomically(&path, &serde_json::to_vec_pretty(&stored).map_err(Fault::bug)?)
-            .map_err(|error| unusable(&path, error))
+        write_atomically(&path, self.key.seal(spec)?.as_bytes()).map_err(|error| unusable(&path, error))
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {

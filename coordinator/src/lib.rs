@@ -9,17 +9,23 @@ pub mod api;
 mod cluster;
 mod console;
 mod coordinator;
+mod edit;
 mod folder;
 mod refusal;
 mod rendezvous;
 mod roles;
+mod sealing;
+mod shared;
 
 pub use blobsluice_operations::{Health, PipelineView};
 
 pub use self::cluster::NodeView;
 pub use self::coordinator::Coordinator;
+pub use self::edit::Basis;
 pub use self::folder::DataFolder;
 pub use self::refusal::Refusal;
 pub use self::roles::no_node;
+pub use self::sealing::Key;
+pub use self::shared::{SharedState, SharedStore};
 
 former_names!(root);

@@ -9,6 +9,8 @@ pub enum Refusal {
     Mistake(Mistake),
     Fault(Fault),
     WrongToken,
+    /// The pipeline is not the one that the edit was based on.
+    Outdated,
 }
 
 impl From<Mistake> for Refusal {

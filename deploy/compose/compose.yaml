@@ -4,7 +4,7 @@ name: blobsluice
 x-settings: &settings
   BLOBSLUICE_TOKEN: ${BLOBSLUICE_TOKEN:?choose a token, and export it as BLOBSLUICE_TOKEN}
   BLOBSLUICE_NATS: nats://nats:4222
-  BLOBSLUICE_COORDINATOR: http://coordinator:7600
+  BLOBSLUICE_COORDINATOR: http://coordinator:7600,http://coordinator-2:7600
 
 x-node: &node
   build: {context: ../.., dockerfile: deploy/Dockerfile}
@@ -21,13 +21,26 @@ x-reader: &reader
     BLOBSLUICE_VAR_AZURE_KEY: bm90LWEtc2VjcmV0
   volumes: ["../../examples/files:/examples:ro"]
 
+x-store: &store
+  <<: *settings
+  BLOBSLUICE_STORE: postgres://loader:not-a-secret@postgres/warehouse?sslmode=disable
+  BLOBSLUICE_STORE_KEY: bm90LWEtc2VjcmV0LW5vdC1hLXNlY3JldC1ub3QtYS0=
+
 services:
   coordinator:
     <<: *node
-    command: [coordinator, --data-dir, /var/lib/blobsluice]
-    environment: *settings
+    # The store imports any pipelines in the data folder once.
+    command: [coordinator, --advertise, "http://coordinator:7600", --data-dir, /var/lib/blobsluice]
+    environment: *store
     volumes: ["coordinator:/var/lib/blobsluice"]
     ports: ["127.0.0.1:7600:7600"]
+    depends_on: [nats, postgres]
+  coordinator-2:
+    <<: *node
+    command: [coordinator, --advertise, "http://coordinator-2:7600"]
+    environment: *store
+    ports: ["127.0.0.1:7601:7600"]
+    depends_on: [nats, postgres]
   scanner:
     <<: *reader
     command: [scanner]

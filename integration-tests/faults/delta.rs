@@ -85,6 +85,7 @@ fn every_version_has_whole_files_and_all_ends_equal_to_storage() {
     let changes: usize = histories.iter().map(|it| it.lock().unwrap().changes).sum();
     let mut target = target.into_inner().unwrap();
     target.thaw_all();
+    target.assert_that_coordinators_have_the_last_edit();
     p.config = target.config.clone();
 
     wait_for("the tables to equal the storage", || {

@@ -38,6 +38,7 @@ fn no_fault_mixes_a_file_or_takes_it_back_and_all_ends_equal_to_storage() {
         striking.unwrap();
         (writer.join().unwrap(), reader.join().unwrap())
     });
+    target.assert_that_coordinators_have_the_last_edit();
     p.config = target.config.clone();
     let expected: Rows = stored
         .iter()

@@ -1,4 +1,4 @@
-//! A cluster with all its servers, and the faults that strike it whatever the Destination.
+//! A cluster with two of each role and all its servers, and the faults that strike it whatever the Destination.
 
 use std::ops::Range;
 use std::thread;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::writer::rules;
-use crate::harness::{Azurite, Cluster, Pipeline, Postgres, Proxy, Signal};
+use crate::harness::{Azurite, Cluster, Pipeline, Postgres, Proxy, Signal, wait_for};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Strike {
@@ -54,6 +54,7 @@ impl Target {
             [postgres.port, Azurite::shared().port, cluster.nats.port, cluster.redis.port].map(Proxy::to);
         cluster.set("NATS", &proxies[2].reroute(&cluster.nats.url()));
         cluster.set("REDIS", &proxies[3].reroute(&cluster.redis.url()));
+        cluster.share_store(&proxies[0].reroute(&postgres.new_database().url));
         cluster.set("DRAIN_TIMEOUT", "100ms");
         cluster.add_all(2);
         let mut p = adapt(Pipeline::into_database(postgres.new_database()).on_azure());
@@ -120,7 +121,15 @@ impl Target {
         let file = self.cluster.data.path().join("applied.yaml");
         std::fs::write(&file, self.config.to_string()).unwrap();
         self.cluster.node("coordinator").process.signal(Signal::CONT);
-        self.cluster.call(&["apply", file.to_str().unwrap()]).expect(0);
+        // A coordinator whose connection was silenced refuses one edit.
+        wait_for("the edit", || self.cluster.call(&["apply", file.to_str().unwrap()]).status == Some(0));
+    }
+
+    pub fn assert_that_coordinators_have_the_last_edit(&self) {
+        let last = blobsluice_config::shown(&self.config.to_string()).unwrap();
+        wait_for("both coordinators to have the last edit", || {
+            self.cluster.coordinators().all(|it| it.api("GET", "pipelines/test/file").body == last)
+        });
     }
 }
 

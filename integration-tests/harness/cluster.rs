@@ -11,16 +11,17 @@ use super::{
 };
 
 pub const TOKEN: &str = "the-cluster-token";
+const STORE_KEY: &str = "bm90LWEtc2VjcmV0LW5vdC1hLXNlY3JldC1ub3QtYS0=";
 
 pub struct Cluster {
     pub nats: Nats,
     pub redis: Redis,
-    /// The coordinator first.
+    /// The coordinators first.
     pub nodes: Vec<Node>,
     /// What every node and command gets.
     pub env: Vec<(String, String)>,
     pub data: TempDir,
-    port: u16,
+    coordinator_ports: Vec<u16>,
 }
 
 pub struct Node {
@@ -34,11 +35,13 @@ impl Cluster {
     /// With no nodes yet.
     pub fn new(nats_flags: &[&str]) -> Self {
         let (nats, redis, data) = (Nats::start(nats_flags), Redis::start(), scratch_folder());
-        let mut cluster = Self { nats, redis, nodes: Vec::new(), env: Vec::new(), data, port: free_port() };
+        let port = free_port();
+        let mut cluster =
+            Self { nats, redis, nodes: Vec::new(), env: Vec::new(), data, coordinator_ports: vec![port] };
         cluster.set("TOKEN", TOKEN);
         cluster.set("NATS", &cluster.nats.url());
         cluster.set("REDIS", &cluster.redis.url());
-        cluster.set("COORDINATOR", &format!("http://127.0.0.1:{}", cluster.port));
+        cluster.set("COORDINATOR", &format!("http://127.0.0.1:{port}"));
         cluster.set("DATA_DIR", &cluster.data.path().display().to_string());
         cluster
     }
@@ -50,24 +53,47 @@ impl Cluster {
         cluster
     }
 
+    /// Makes room for a second coordinator, and has both keep the pipelines in the database at `url`.
+    pub fn share_store(&mut self, url: &str) {
+        self.env.retain(|(name, _)| name != "BLOBSLUICE_DATA_DIR");
+        self.set("STORE", url);
+        self.set("STORE_KEY", STORE_KEY);
+        self.coordinator_ports.push(free_port());
+        let urls: Vec<_> =
+            self.coordinator_ports.iter().map(|port| format!("http://127.0.0.1:{port}")).collect();
+        self.set("COORDINATOR", &urls.join(","));
+    }
+
     /// Sets `BLOBSLUICE_{name}`.
     pub fn set(&mut self, name: &str, value: &str) {
         self.env.push((format!("BLOBSLUICE_{name}"), value.to_owned()));
     }
 
-    /// The workers start before their coordinator.
+    /// The workers start before their coordinators.
     pub fn add_all(&mut self, workers: usize) {
-        for role in ["loader", "decoder", "scanner"].repeat(workers).into_iter().chain(["coordinator"]) {
+        let coordinators = self.coordinator_ports.len();
+        for role in
+            [["loader", "decoder", "scanner"].repeat(workers), ["coordinator"].repeat(coordinators)].concat()
+        {
             self.add(role);
         }
         self.nodes.reverse();
         wait_for("every node to join", || {
-            self.api("GET", "nodes").json().as_array().unwrap().len() == 3 * workers
+            self.coordinators()
+                .all(|it| it.api("GET", "nodes").json().as_array().unwrap().len() == 3 * workers)
         });
     }
 
+    pub fn coordinators(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| node.role == "coordinator")
+    }
+
     pub fn add(&mut self, role: &'static str) {
-        let port = if role == "coordinator" { self.port } else { free_port() };
+        let port = if role == "coordinator" {
+            self.coordinator_ports[self.coordinators().count()]
+        } else {
+            free_port()
+        };
         let scheme =
             if self.env.iter().any(|(name, _)| name.ends_with("TLS_CERT")) { "https" } else { "http" };
         self.nodes.push(Node {
@@ -117,14 +143,21 @@ impl Cluster {
         self.call(&["apply", pipeline.save().to_str().unwrap()]).expect(0);
     }
 
+    pub fn api(&self, method: &str, path: &str) -> Reply {
+        self.nodes[0].api(method, path)
+    }
+}
+
+impl Node {
     /// `path` is below `/api/v1`.
     pub fn api(&self, method: &str, path: &str) -> Reply {
-        request(
-            method,
-            &format!("{}/api/v1/{path}", self.nodes[0].url),
-            &[("authorization", &format!("Bearer {TOKEN}"))],
-            "",
-        )
+        self.send(method, path, &[], "")
+    }
+
+    pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Reply {
+        let bearer = format!("Bearer {TOKEN}");
+        let headers = [headers, &[("authorization", &bearer)]].concat();
+        request(method, &format!("{}/api/v1/{path}", self.url), &headers, body)
     }
 }
 

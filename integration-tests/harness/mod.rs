@@ -30,7 +30,7 @@ pub use self::aws::{ALLOW_ALL, Aws, Bucket};
 pub use self::azurite::{Azurite, Container};
 pub use self::browser::Browser;
 pub use self::certificates::{Authority, Identity};
-pub use self::cluster::{Cluster, TOKEN, blob_event};
+pub use self::cluster::{Cluster, Node, TOKEN, blob_event};
 pub use self::database::{Database, Engine, NULL, Rows};
 pub use self::files::gzip;
 pub use self::http::{Reply, get, request};

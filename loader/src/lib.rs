@@ -6,6 +6,7 @@
 //! | Module | Holds |
 //! |---|---|
 //! | `protocol` | Claims, revisions and the order of locks, written once for every Destination |
+//! | `postgres_client` | Plain statements, for the coordinators' store |
 //! | `destinations` | One folder for each database, with all that is its own |
 //! | `tables` | The SQL that reads and writes users' tables, in any database |
 //! | `ledger` | The SQL that reads and writes the ledger, in any database |
@@ -20,9 +21,11 @@ mod destinations;
 mod error;
 pub mod keys;
 mod ledger;
+mod postgres_client;
 mod protocol;
 mod sql;
 mod tables;
 mod transactional;
 
+pub use self::postgres_client::PostgresClient;
 pub use self::protocol::{NewestPipeline, PipelineLoader};

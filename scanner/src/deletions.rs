@@ -9,7 +9,8 @@ use std::collections::BTreeMap;
 use blobsluice_config::{OnDeletion, Pipeline, Threshold};
 use blobsluice_model::file::{FileId, Shard};
 use blobsluice_model::ledger::{COUNTED, LedgerEntry, Outcome};
-use blobsluice_model::load::{FileQuery, Group, Loader, pages};
+use blobsluice_model::load::Loader;
+use blobsluice_model::prefixes::Prefixes;
 use blobsluice_model::report::counted;
 use blobsluice_model::status_change::{StatusChange, change_statuses_as_seen};
 use blobsluice_model::storage::Storage;
@@ -17,6 +18,7 @@ use blobsluice_model::{Fault, Result};
 use blobsluice_storage::Markers;
 use futures::{StreamExt, TryStreamExt, stream};
 
+use crate::ledger_pages::ledger_pages;
 use crate::listed::ListedFiles;
 
 const REMEDY: &str =
@@ -29,6 +31,7 @@ pub struct Deletions<'a> {
     pub storage: &'a dyn Storage,
     pub loader: &'a dyn Loader,
     pub shard: &'a Shard,
+    pub prefixes: &'a Prefixes,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -106,7 +109,7 @@ impl Deletions<'_> {
     }
 
     fn ledger(&self) -> impl futures::Stream<Item = Result<Vec<(FileId, LedgerEntry)>>> + Unpin {
-        pages(self.loader, FileQuery::of(Group::Under(self.shard.path(""))))
+        ledger_pages(self.loader, self.shard, self.prefixes)
     }
 
     /// The rule whose `max_deleted` would count the file's deletion, and the file's marker.

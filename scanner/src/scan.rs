@@ -9,19 +9,21 @@ use blobsluice_model::digest::digest;
 use blobsluice_model::event::{EVENT_FILES, FileChange, FileEvent, Queue, Ticket, listed_write};
 use blobsluice_model::file::{FileId, FileVersion, Shard};
 use blobsluice_model::ledger::{FileStatus, LedgerEntry, Outcome};
-use blobsluice_model::load::{FileQuery, Group, Loader, PendingFile, pages};
+use blobsluice_model::load::{Loader, PendingFile};
+use blobsluice_model::prefixes::Prefixes;
 use blobsluice_model::report::{FileFailure, Summary};
 use blobsluice_model::status_change::{StatusChange, change_statuses_as_seen, change_statuses_if};
 use blobsluice_model::storage::Storage;
 use blobsluice_model::{Fault, Result};
 use blobsluice_storage::Markers;
-use blobsluice_storage::listing::{Page, RoutedFile, list_shard};
+use blobsluice_storage::listing::{Page, RoutedFile, list_prefixes};
 use futures::{StreamExt, TryStreamExt};
 
 use crate::deletions::Deletions;
 use crate::events::gather;
 use crate::exposure::Exposure;
 use crate::folders::FolderChanges;
+use crate::ledger_pages::ledger_pages;
 use crate::listed::ListedFiles;
 use crate::queued::QueuedWrites;
 use crate::warnings::Warnings;
@@ -71,18 +73,19 @@ impl Scanner {
     }
 
     pub async fn scan_with(&self, shard: &Shard, options: ScanOptions) -> Scanned {
-        self.scan_again(shard, options, &mut QueuedWrites::default()).await
+        self.scan_again(shard, &Prefixes::ALL, options, &mut QueuedWrites::default()).await
     }
 
     /// Leaves out what earlier scans of the shard have `queued`, and adds to it.
     pub(crate) async fn scan_again(
         &self,
         shard: &Shard,
+        prefixes: &Prefixes,
         options: ScanOptions,
         queued: &mut QueuedWrites,
     ) -> Scanned {
         let started = Instant::now();
-        let mut scan = Scan::new(self, shard, queued);
+        let mut scan = Scan::new(self, shard, prefixes, queued);
         if let Err(fault) = scan.run(options).await {
             scan.result.summary.add_error(fault);
         }
@@ -124,6 +127,7 @@ fn status_change(file: &FileId, entry: &LedgerEntry, outcome: Outcome) -> (Statu
 struct Scan<'a> {
     scanner: &'a Scanner,
     shard: &'a Shard,
+    prefixes: &'a Prefixes,
     queued: &'a mut QueuedWrites,
     result: Scanned,
     listed: ListedFiles,
@@ -136,10 +140,16 @@ struct Scan<'a> {
 }
 
 impl<'a> Scan<'a> {
-    fn new(scanner: &'a Scanner, shard: &'a Shard, queued: &'a mut QueuedWrites) -> Self {
+    fn new(
+        scanner: &'a Scanner,
+        shard: &'a Shard,
+        prefixes: &'a Prefixes,
+        queued: &'a mut QueuedWrites,
+    ) -> Self {
         Self {
             scanner,
             shard,
+            prefixes,
             queued,
             result: Scanned::default(),
             listed: ListedFiles::default(),
@@ -153,15 +163,22 @@ impl<'a> Scan<'a> {
     async fn run(&mut self, ScanOptions { retry_failed, allow_deletes }: ScanOptions) -> Result<()> {
         let Scanner { pipeline, storage, loader, queue } = self.scanner;
         self.queued.forget_finished(&**queue).await?;
-        let deletions = Deletions { pipeline, storage: &**storage, loader: &**loader, shard: self.shard };
+        let deletions = Deletions {
+            pipeline,
+            storage: &**storage,
+            loader: &**loader,
+            shard: self.shard,
+            prefixes: self.prefixes,
+        };
         let counts = deletions.count_files().await?;
         let compare = |page: Result<Page>| async move {
             let page = page?;
             let pending = page.pending(&**loader, retry_failed).await?;
             Result::<_>::Ok((page, pending))
         };
-        let mut pages =
-            list_shard(pipeline, &**storage, self.shard.clone()).map(compare).buffered(PAGES_AT_ONCE);
+        let mut pages = list_prefixes(pipeline, &**storage, self.shard.clone(), self.prefixes.clone())
+            .map(compare)
+            .buffered(PAGES_AT_ONCE);
         while let Some((page, pending)) = pages.try_next().await? {
             self.queue_page(page, pending).await?;
         }
@@ -247,7 +264,7 @@ impl<'a> Scan<'a> {
     async fn queue_deleted(&mut self) -> Result<()> {
         let Scanner { pipeline, loader, .. } = self.scanner;
         let mut exposure = Exposure::of(pipeline);
-        let mut pages = pages(&**loader, FileQuery::of(Group::Under(self.shard.path(""))));
+        let mut pages = ledger_pages(&**loader, self.shard, self.prefixes);
         while let Some(mut page) = pages.try_next().await? {
             if let Some(exposure) = &mut exposure {
                 for (file, entry) in &page {

@@ -1,12 +1,13 @@
 //! Decides when to scan. A watcher finds one pipeline's shards, and keeps scanning those assigned to this node.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use blobsluice_model::event::Queue;
 use blobsluice_model::file::Shard;
+use blobsluice_model::prefixes::Prefixes;
 use blobsluice_model::report::counted;
 use blobsluice_model::{Fault, Result};
 use tokio::sync::{Notify, Semaphore, watch};
@@ -18,6 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::faults::{Job, JobFaults};
 use crate::queued::QueuedWrites;
 use crate::scan::{ScanOptions, Scanner};
+use crate::splits::Splits;
 
 /// More listings than this would only wait for room in the queue.
 const LISTINGS_AT_ONCE: usize = 4;
@@ -25,6 +27,8 @@ const LISTINGS_AT_ONCE: usize = 4;
 const PREPARED_FOR: Duration = Duration::from_secs(1);
 /// Each pause between scans is shortened by a random part of up to this fraction, which spreads the shards' scans.
 const SCAN_JITTER: f64 = 0.1;
+/// A shard with fewer files fits on one page of any cloud's listing.
+const PAGE_FILES: u64 = 1000;
 
 pub struct Watcher {
     pub scanner: Scanner,
@@ -38,9 +42,13 @@ pub struct Watcher {
     /// For the first scan of each shard, which may be a back-fill that waits long for room in the queue.
     first_scan_slots: Semaphore,
     later_scan_slots: Semaphore,
+    split_slots: Semaphore,
     /// When the Destination was last prepared.
     prepared_at: tokio::sync::Mutex<Option<Instant>>,
     scanned_at: AtomicI64,
+    splits: Splits,
+    /// Whether the cluster has other scanners to share a shard with.
+    has_peers: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -48,8 +56,8 @@ pub struct Watcher {
 struct State {
     /// The shards of each source, by the source's name.
     discovered: BTreeMap<String, Vec<Shard>>,
-    /// The task that scans each shard that is assigned to this node.
-    assigned: BTreeMap<Shard, AbortOnDropHandle<Option<()>>>,
+    /// This node's part of each shard that it has a part in, and the task that scans it.
+    assigned: BTreeMap<Shard, (Prefixes, AbortOnDropHandle<Option<()>>)>,
     schedules: BTreeMap<Shard, Arc<Schedule>>,
 }
 
@@ -88,6 +96,7 @@ impl Schedule {
 struct ScanOutcome {
     /// Whether some file is queued, or has yet to settle.
     found_changes: bool,
+    files_listed: u64,
     /// The new or changed files that no load had yet taken up.
     files_discovered: u64,
 }
@@ -110,8 +119,11 @@ impl Watcher {
             scan_requests: watch::Sender::default(),
             first_scan_slots: Semaphore::new(LISTINGS_AT_ONCE),
             later_scan_slots: Semaphore::new(LISTINGS_AT_ONCE),
+            split_slots: Semaphore::new(LISTINGS_AT_ONCE),
             prepared_at: tokio::sync::Mutex::default(),
             scanned_at: AtomicI64::default(),
+            splits: Splits::default(),
+            has_peers: AtomicBool::new(false),
             state: Mutex::default(),
         });
         for source in watcher.scanner.pipeline.sources.keys() {
@@ -149,16 +161,37 @@ impl Watcher {
 
     /// Starts scanning those of `shards` that are new to this node, and stops scanning all others.
     pub fn assign_shards(self: &Arc<Self>, shards: BTreeSet<Shard>) {
+        self.assign(shards.into_iter().map(|shard| (shard, Prefixes::ALL)).collect(), false);
+    }
+
+    /// Like [`Self::assign_shards`], for parts of shards. A scan whose part changes starts again. With `has_peers`,
+    /// it looks for the prefixes of the shards that are its own.
+    pub fn assign(self: &Arc<Self>, parts: BTreeMap<Shard, Prefixes>, has_peers: bool) {
+        self.has_peers.store(has_peers, Ordering::Relaxed);
+        // The prefixes may have been found under other rules.
+        let allowed =
+            |prefixes: Prefixes| prefixes.retain(|prefix| self.scanner.pipeline.may_split_off(prefix));
+        let parts: BTreeMap<_, _> =
+            parts.into_iter().map(|(shard, prefixes)| (shard, allowed(prefixes))).collect();
+        self.splits.retain(|shard| matches!(parts.get(shard), Some(Prefixes::AllBut(_))));
         let assigned = &mut self.state().assigned;
-        for (lost, _task) in assigned.extract_if(.., |shard, _| !shards.contains(shard)) {
+        for (lost, _task) in
+            assigned.extract_if(.., |shard, (prefixes, _)| parts.get(shard) != Some(prefixes))
+        {
             self.job_faults.clear(&Job::Delete(lost.clone()));
             self.job_faults.clear(&Job::Scan(lost));
         }
-        for shard in shards {
+        for (shard, prefixes) in parts {
             assigned.entry(shard.clone()).or_insert_with(|| {
-                AbortOnDropHandle::new(self.spawn("scanning a container", self.clone().keep_scanning(shard)))
+                let scanning = self.clone().keep_scanning(shard, prefixes.clone());
+                (prefixes, AbortOnDropHandle::new(self.spawn("scanning a container", scanning)))
             });
         }
+    }
+
+    /// The prefixes that this node has found in its large shards, for the coordinator to deal out.
+    pub fn splits(&self) -> BTreeMap<Shard, Vec<String>> {
+        self.splits.all()
     }
 
     /// Scans every assigned shard now, and has its failed files tried again.
@@ -185,7 +218,7 @@ impl Watcher {
             let mut earlier = schedule.scanning.lock().await;
             let was_requested = schedule.rescans().insert(delay, Rescan::Started) == Some(Rescan::Requested);
             let started = Instant::now();
-            let found_changes = match self.scan(&shard, false, &mut earlier).await {
+            let found_changes = match self.scan(&shard, &Prefixes::ALL, false, &mut earlier).await {
                 Ok(outcome) => outcome.found_changes,
                 Err(fault) if self.discovered_shards().contains(&shard) => {
                     pause = self.job_faults.record(job.clone(), &fault);
@@ -227,15 +260,20 @@ impl Watcher {
         }
     }
 
-    async fn keep_scanning(self: Arc<Self>, shard: Shard) {
+    async fn keep_scanning(self: Arc<Self>, shard: Shard, prefixes: Prefixes) {
         let pipeline = &self.scanner.pipeline;
         let job = Job::Scan(shard.clone());
         let schedule = self.schedule(&shard);
         let mut requests = self.scan_requests.subscribe();
         // The first scan and each requested one also try failed files again.
         let mut retry_failed = true;
+        let mut may_be_large = true;
         loop {
-            let result = self.scan(&shard, retry_failed, &mut *schedule.scanning.lock().await).await;
+            if may_be_large && matches!(prefixes, Prefixes::AllBut(_)) {
+                self.look_for_prefixes(&shard).await;
+            }
+            let result =
+                self.scan(&shard, &prefixes, retry_failed, &mut *schedule.scanning.lock().await).await;
             let pause = match result {
                 Ok(outcome) => {
                     self.job_faults.clear(&job);
@@ -243,6 +281,7 @@ impl Watcher {
                         self.count_unannounced(&schedule, outcome.files_discovered);
                     }
                     retry_failed = false;
+                    may_be_large = outcome.files_listed >= PAGE_FILES || prefixes != Prefixes::ALL;
                     if outcome.found_changes && !pipeline.settle().is_zero() {
                         pipeline.interval.min(pipeline.settle())
                     } else {
@@ -254,6 +293,17 @@ impl Watcher {
             let pause = pause.mul_f64(1.0 - SCAN_JITTER * fastrand::f64());
             let is_requested = timeout(pause, requests.changed()).await.is_ok();
             retry_failed |= is_requested;
+        }
+    }
+
+    /// A fault is left to the scan that follows, which meets it too.
+    async fn look_for_prefixes(&self, shard: &Shard) {
+        if !self.has_peers.load(Ordering::Relaxed) {
+            return;
+        }
+        let _slot = self.split_slots.acquire().await;
+        if self.splits.refresh(&self.scanner, shard).await == Ok(true) {
+            self.shards_changed.notify_one();
         }
     }
 
@@ -271,6 +321,7 @@ impl Watcher {
     async fn scan(
         &self,
         shard: &Shard,
+        prefixes: &Prefixes,
         retry_failed: bool,
         earlier: &mut EarlierScans,
     ) -> Result<ScanOutcome> {
@@ -279,7 +330,12 @@ impl Watcher {
         self.prepare_destination().await?;
         let scanned = self
             .scanner
-            .scan_again(shard, ScanOptions { retry_failed, allow_deletes: false }, &mut earlier.queued)
+            .scan_again(
+                shard,
+                prefixes,
+                ScanOptions { retry_failed, allow_deletes: false },
+                &mut earlier.queued,
+            )
             .await;
         drop(slot);
         for warning in scanned.warnings.difference(&earlier.warnings) {
@@ -300,15 +356,17 @@ impl Watcher {
         }
         match scanned.held_deletions.first() {
             // Only the shard's own scanner goes on scanning it, and so could clear the fault.
-            Some(fault) if self.state().assigned.contains_key(shard) => {
+            Some(fault) if matches!(self.state().assigned.get(shard), Some((Prefixes::AllBut(_), _))) => {
                 _ = self.job_faults.record(Job::Delete(shard.clone()), fault)
             }
             _ => self.job_faults.clear(&Job::Delete(shard.clone())),
         }
         earlier.has_succeeded = true;
         self.scanned_at.store(chrono::Utc::now().timestamp_micros(), Ordering::Relaxed);
+        let changes = scanned.files_queued + scanned.files_waiting + scanned.summary.files_deferred;
         Ok(ScanOutcome {
-            found_changes: scanned.files_queued + scanned.files_waiting + scanned.summary.files_deferred > 0,
+            found_changes: changes > 0,
+            files_listed: changes + scanned.summary.files_unchanged + scanned.summary.files_unmatched,
             files_discovered: scanned.files_discovered,
         })
     }

@@ -9,6 +9,7 @@ use blobsluice_model::Fault;
 use blobsluice_model::fault::chain;
 use blobsluice_node::Token;
 use blobsluice_operations::{Operation, PipelineView};
+use futures::stream::{FuturesUnordered, StreamExt};
 use reqwest::{Certificate, Method, StatusCode};
 use rustls::{CertificateError, InvalidMessage};
 use serde::Deserialize;
@@ -16,7 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::connection::{dialer, node_url};
+use super::connection::{coordinator_urls, dialer, node_url};
 use super::outcome::Failure;
 use crate::cli::AuthArgs;
 
@@ -26,6 +27,8 @@ pub struct Client {
     http: reqwest::Client,
     base: Url,
     bearer: Option<String>,
+    /// What an edit takes the pipeline's generation to be.
+    generation: Option<u64>,
 }
 
 /// The body of the API's error responses.
@@ -36,7 +39,33 @@ struct Problem {
 }
 
 impl Client {
-    pub fn new(url: &str, auth: &AuthArgs) -> Result<Self, Failure> {
+    /// Of several coordinators, it takes the first to say that it is ready, or else one that answers.
+    pub async fn connect(urls: &str, auth: &AuthArgs) -> Result<Self, Failure> {
+        let clients = coordinator_urls(urls)?.into_iter().map(|url| Self::new(&url, auth));
+        let mut clients = clients.collect::<Result<Vec<_>, _>>()?;
+        // If none answers, the call itself says what is wrong.
+        let mut chosen = 0;
+        if clients.len() > 1 {
+            let probes =
+                clients.iter().enumerate().map(async |(place, client)| (place, client.is_ready().await));
+            let mut probes = FuturesUnordered::from_iter(probes);
+            while let Some((place, answer)) = probes.next().await {
+                let Ok(is_ready) = answer else { continue };
+                chosen = place;
+                if is_ready {
+                    break;
+                }
+            }
+        }
+        Ok(clients.swap_remove(chosen))
+    }
+
+    async fn is_ready(&self) -> reqwest::Result<bool> {
+        let url = format!("{}/readyz", self.base.as_str().trim_end_matches('/'));
+        Ok(self.http.get(url).timeout(CONNECT_TIMEOUT).send().await?.status().is_success())
+    }
+
+    fn new(url: &str, auth: &AuthArgs) -> Result<Self, Failure> {
         let base = node_url(url, "--coordinator")?;
         let dialer = dialer(auth)?;
         let mut builder = reqwest::Client::builder().no_proxy().connect_timeout(CONNECT_TIMEOUT);
@@ -46,7 +75,7 @@ impl Client {
             builder = builder.tls_certs_only(Certificate::from_pem_bundle(&pem).unwrap_or_default());
         }
         let http = builder.build().map_err(|error| Fault::needs_person(chain(&error), "check `--tls-ca`"))?;
-        Ok(Self { http, base, bearer: dialer.token.as_ref().map(Token::bearer) })
+        Ok(Self { http, base, bearer: dialer.token.as_ref().map(Token::bearer), generation: None })
     }
 
     pub async fn pipelines(&self) -> Result<Vec<PipelineView>, Failure> {
@@ -57,7 +86,13 @@ impl Client {
         self.call(Method::GET, self.url(&["nodes"]), None).await
     }
 
-    pub async fn apply(&self, name: &str, text: String) -> Result<Value, Failure> {
+    pub async fn apply(
+        mut self,
+        name: &str,
+        text: String,
+        generation: Option<u64>,
+    ) -> Result<Value, Failure> {
+        self.generation = generation;
         self.call(Method::PUT, self.url(&["pipelines", name]), Some(text)).await
     }
 
@@ -142,6 +177,9 @@ impl Client {
         let mut request = self.http.request(method, url).body(body.unwrap_or_default());
         if let Some(bearer) = &self.bearer {
             request = request.header("authorization", bearer);
+        }
+        if let Some(generation) = self.generation {
+            request = request.header("if-match", format!("\"{generation}\""));
         }
         let response = request.send().await?;
         Ok((response.status(), response.text().await?))

@@ -19,6 +19,11 @@ pub fn node_url(text: &str, flag: &str) -> Result<Url, Failure> {
     }
 }
 
+/// There is at least one.
+pub fn coordinator_urls(list: &str) -> Result<Vec<String>, Failure> {
+    list.split(',').map(str::trim).map(|url| node_url(url, "--coordinator").map(|_| url.to_owned())).collect()
+}
+
 /// An empty token counts as none. `variable` is where it came from.
 pub fn token(text: Option<&SecretString>, variable: &str) -> Result<Option<Token>, Failure> {
     let Some(text) = text.map(|text| text.expose_secret().trim()).filter(|text| !text.is_empty()) else {

@@ -40,7 +40,9 @@ async fn dispatch(command: Command) -> Result<Report, Failure> {
         Command::Skip { target, file, before } => {
             operate::skip(&target, SkipOptions { file, before: before.map(|moment| moment.0) }).await
         }
-        Command::Apply { file, cluster } => manage::apply(&file, &cluster).await,
+        Command::Apply { file, if_generation, cluster } => {
+            manage::apply(&file, if_generation, &cluster).await
+        }
         Command::List(cluster) => manage::list(&cluster).await,
         Command::Pause(pipeline) => manage::pause(&pipeline).await,
         Command::Resume(pipeline) => manage::resume(&pipeline).await,
@@ -51,8 +53,8 @@ async fn dispatch(command: Command) -> Result<Report, Failure> {
         Command::Run { files, data_dir, server, console, allow } => {
             serve::all_roles(&files, data_dir, server, console, allow).await
         }
-        Command::Coordinator { data_dir, nats, server, console } => {
-            serve::coordinator(&data_dir, nats, server, console).await
+        Command::Coordinator { store, nats, server, console } => {
+            serve::coordinator(store, nats, server, console).await
         }
         Command::Scanner(worker) => serve::worker(worker, WorkerRole::Scanner).await,
         Command::Decoder { worker, loader } => {

@@ -68,17 +68,17 @@ enum Target {
 impl Target {
     async fn of(TargetArgs { pipeline, from, remote }: &TargetArgs) -> Result<Self, Failure> {
         match pipeline {
-            Some(pipeline) => Self::new(pipeline, remote),
+            Some(pipeline) => Self::new(pipeline, remote).await,
             None => from::components(from).await.map(Self::Local),
         }
     }
 
-    fn new(pipeline: &str, RemoteArgs { coordinator, auth }: &RemoteArgs) -> Result<Self, Failure> {
+    async fn new(pipeline: &str, RemoteArgs { coordinator, auth }: &RemoteArgs) -> Result<Self, Failure> {
         // No pipeline's name has a dot or a slash, so a path means a file even when BLOBSLUICE_COORDINATOR is set.
         let is_path = pipeline.contains(['.', '/']);
         Ok(match coordinator {
             Some(url) if !is_path => {
-                Self::Remote { client: Client::new(url, auth)?, name: pipeline.to_owned() }
+                Self::Remote { client: Client::connect(url, auth).await?, name: pipeline.to_owned() }
             }
             _ => Self::Local(PipelineFile::read(Path::new(pipeline))?.into_components()),
         })

@@ -159,7 +159,8 @@ pub fn cluster(views: &[PipelineView], nodes: &[NodeView]) -> String {
     let text =
         if views.is_empty() { "no pipelines; `apply` adds one\n".to_owned() } else { pipelines(views) };
     let rows = nodes.iter().map(|node| {
-        let shards: usize = node.shards.values().map(Vec::len).sum();
+        let shards: usize =
+            node.shards.values().map(Vec::len).chain(node.prefixes.values().map(Vec::len)).sum();
         [node.url.clone(), node.roles.join(", "), shards.to_string(), node.loads.to_string()]
     });
     text + &grid(["node", "roles", "shards", "loads"], rows)

@@ -3,27 +3,31 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use blobsluice_bus::{Nats, NatsOptions};
-use blobsluice_config::{Allowed, Mistake, Resolver};
-use blobsluice_coordinator::{Coordinator, DataFolder, Refusal, api};
+use blobsluice_config::{Allowed, DestinationKind, Mistake, Resolver};
+use blobsluice_coordinator::{Coordinator, DataFolder, Key, Refusal, SharedState, api};
 use blobsluice_loader::keys::{MemoryKeys, RedisKeys};
 use blobsluice_model::digest::digest;
 use blobsluice_node::rpc::Loaders;
 use blobsluice_proto::{LoaderLoad, Role};
 use secrecy::{ExposeSecret, SecretString};
 
-use super::connection::node_url;
+use super::connection::{coordinator_urls, node_url};
 use super::listener::{Listener, NodeRoutes};
 use super::outcome::{Failure, Report};
 use super::pipeline_file::PipelineFile;
-use crate::cli::{AllowArgs, ConsoleArgs, NatsArgs, ServerArgs, WorkerArgs};
+use crate::cli::{AllowArgs, ConsoleArgs, NatsArgs, ServerArgs, StoreArgs, WorkerArgs};
 use crate::roles::{
-    Agent, AgentConfig, CoordinatorLink, CrashLog, LoaderLocation, QueueLocation, RemoteExecutor, TrustedFile,
+    Agent, AgentConfig, CoordinatorLink, Coordinators, CrashLog, LoaderLocation, PostgresStore,
+    QueueLocation, RemoteExecutor, TrustedFile,
 };
 
 const DEFAULT_DATA_DIR: &str = "blobsluice-data";
+/// By then the nodes have learned of a further coordinator from the others, and have sent it a heartbeat.
+const WARM_UP: Duration = Duration::from_secs(3);
 
 /// A role other than the coordinator's, with the flags that only it has.
 pub enum WorkerRole {
@@ -115,27 +119,56 @@ fn apply_files(
 }
 
 pub async fn coordinator(
-    data_dir: &Path,
+    store: StoreArgs,
     nats: NatsArgs,
     server: ServerArgs,
     console: ConsoleArgs,
 ) -> Result<Report, Failure> {
     let listener = Listener::bind(server, console).await?;
-    let coordinator = Arc::new(Coordinator::new(Some(DataFolder::open(data_dir)?))?.of_cluster());
+    let warm_up = if store.store.is_some() { WARM_UP } else { Duration::ZERO };
+    let coordinator = Arc::new(open_coordinator(store, listener.url())?);
     let executor = Arc::new(RemoteExecutor {
         coordinator: coordinator.clone(),
         dialer: listener.dialer.clone(),
         nats: connect_to_nats(nats).await?,
     });
     let heartbeats = listener.access.guard(api::heartbeats(coordinator.clone()));
-    let same_site = api::routes(coordinator, executor, &listener.access).merge(heartbeats);
-    let always_ready = Arc::new(|| Ok(()));
-    let work = listener.stop.clone().cancelled_owned();
-    listener.serve(NodeRoutes { webhooks: Router::new(), same_site }, always_ready, work).await
+    let same_site = api::routes(coordinator.clone(), executor, &listener.access).merge(heartbeats);
+    let started = Instant::now();
+    let readiness =
+        Arc::new(move || if started.elapsed() < warm_up { Err("waiting for the nodes") } else { Ok(()) });
+    let work = coordinator.follow_store(listener.stop.clone().cancelled_owned());
+    listener.serve(NodeRoutes { webhooks: Router::new(), same_site }, readiness, work).await
+}
+
+fn open_coordinator(args: StoreArgs, own_url: String) -> Result<Coordinator, Failure> {
+    let folder = args.data_dir.as_deref().map(DataFolder::open).transpose()?;
+    let Some((url, key)) = args.store.zip(args.store_key) else {
+        return Ok(Coordinator::new(folder)?.of_cluster());
+    };
+    let key = Key::parse(key.expose_secret().as_bytes()).ok_or_else(|| {
+        Failure::in_flag(
+            "--store-key",
+            "it is not 32 bytes in base64",
+            "make one with `openssl rand -base64 32`",
+        )
+    })?;
+    if DestinationKind::of_url(url.expose_secret()) != Some(DestinationKind::Postgres) {
+        let remedy = "write postgres://USER:PASSWORD@HOST/DATABASE";
+        return Err(Failure::in_flag("--store", "it names no PostgreSQL database", remedy));
+    }
+    let own_url = args.advertise.unwrap_or(own_url);
+    node_url(&own_url, "--advertise")?;
+    let store = PostgresStore::new(&url.expose_secret().to_owned().into())?;
+    let mut state = SharedState::open(Box::new(store), key, own_url)?;
+    if let Some(folder) = &folder {
+        state.import(folder)?;
+    }
+    Ok(Coordinator::shared(state)?)
 }
 
 pub async fn worker(args: WorkerArgs, role: WorkerRole) -> Result<Report, Failure> {
-    node_url(&args.coordinator, "--coordinator")?;
+    let coordinators = coordinator_urls(&args.coordinator)?;
     if let Some(url) = &args.advertise {
         node_url(url, "--advertise")?;
     }
@@ -163,7 +196,7 @@ pub async fn worker(args: WorkerArgs, role: WorkerRole) -> Result<Report, Failur
         trusted_files: HashMap::new(),
         drain_timeout,
     });
-    let link = CoordinatorLink::remote(args.coordinator, listener.dialer.clone())?;
+    let link = CoordinatorLink::Remote(Coordinators::new(coordinators, listener.dialer.clone())?);
     let work = agent.clone().run(link, listener.stop.clone());
     let same_site = listener.access.guard(agent.grpc_routes());
     listener.serve(NodeRoutes { webhooks: agent.webhook_routes(), same_site }, agent.readiness(), work).await

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use blobsluice_model::file::Shard;
 use blobsluice_model::wire::Wire;
 use blobsluice_model::{Fault, Result};
 use blobsluice_node::Readiness;
@@ -126,6 +125,7 @@ impl Agent {
             catalogue: state.catalogue.clone().unwrap_or_default(),
             loads: self.loads.len() as u32,
             leaving: false,
+            takes_prefixes: true,
             pipelines: pipelines.collect(),
         }
     }
@@ -159,8 +159,8 @@ impl Agent {
         }
         for (name, pipeline) in &state.pipelines {
             let Ok(pipeline) = pipeline else { continue };
-            let shares = assignment.shares.iter().filter(|share| share.pipeline == *name);
-            pipeline.assign(shares.flat_map(|share| share.shards.clone()).flat_map(Shard::unpack).collect());
+            let share = assignment.shares.iter().find(|share| share.pipeline == *name);
+            pipeline.assign(share.cloned().unwrap_or_default(), assignment.scanners > 1);
         }
     }
 

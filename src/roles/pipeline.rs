@@ -1,6 +1,6 @@
 //! One generation of one pipeline, running on this node.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,9 +10,10 @@ use blobsluice_decoder::Worker;
 use blobsluice_model::event::Lane;
 use blobsluice_model::file::Shard;
 use blobsluice_model::load::Loader;
+use blobsluice_model::prefixes::Prefixes;
 use blobsluice_model::wire::Wire;
 use blobsluice_model::{Fault, Result};
-use blobsluice_proto::{PipelineBeat, PipelineSpec, Role};
+use blobsluice_proto::{PipelineBeat, PipelineSpec, Role, ShardPrefixes, Share};
 use blobsluice_scanner::Watcher;
 use blobsluice_scanner::trigger::Hook;
 use futures::FutureExt;
@@ -179,11 +180,15 @@ impl RunningPipeline {
         generations.contains(&generation).then(|| loader.clone())
     }
 
-    /// Sets the shards that this node scans, if it is a scanner.
-    pub fn assign(&self, shards: BTreeSet<Shard>) {
-        if let Some(scanning) = &self.scanning {
-            self.span.in_scope(|| scanning.watcher.assign_shards(shards));
-        }
+    /// Sets what this node scans, if it is a scanner.
+    pub fn assign(&self, share: Share, has_peers: bool) {
+        let Some(scanning) = &self.scanning else { return };
+        let unpacked = |sent: Vec<ShardPrefixes>| sent.into_iter().flat_map(<(Shard, Vec<String>)>::unpack);
+        let held = share.shards.into_iter().flat_map(Shard::unpack);
+        let mut parts: BTreeMap<_, _> = held.map(|shard| (shard, Prefixes::ALL)).collect();
+        parts.extend(unpacked(share.left_out).map(|(shard, others)| (shard, Prefixes::AllBut(others))));
+        parts.extend(unpacked(share.prefixes).map(|(shard, own)| (shard, Prefixes::Only(own))));
+        self.span.in_scope(|| scanning.watcher.assign(parts, has_peers));
     }
 
     pub fn webhook(&self) -> Option<Arc<Hook>> {
@@ -202,6 +207,7 @@ impl RunningPipeline {
         if let Some(Scanning { watcher, backlog_events, .. }) = &self.scanning {
             faults.extend(watcher.faults());
             report.shards = watcher.discovered_shards().pack();
+            report.splits = Vec::from_iter(watcher.splits()).pack();
             report.backlog = backlog_events.load(Ordering::Relaxed);
             report.scanned_at = watcher.scanned_at();
         }

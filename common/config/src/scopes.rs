@@ -4,6 +4,7 @@ use blobsluice_model::storage::Scope;
 
 use crate::format::Format;
 use crate::pipeline::Pipeline;
+use crate::rule::Mapping;
 use crate::scratch::delta_log_in;
 
 impl Pipeline {
@@ -32,6 +33,17 @@ impl Pipeline {
         });
         wanted
     }
+
+    /// Whether a scanner of its own may list the names that start with `prefix`. One scan must see all the files of a
+    /// rule that orders them, waits for their marker, or counts their deletions.
+    pub fn may_split_off(&self, prefix: &str) -> bool {
+        self.rules.iter().zip(&self.routers).all(|(rule, router)| {
+            let is_whole =
+                rule.mapping == Mapping::Datasets || rule.ready_when.is_some() || rule.max_deleted.is_some();
+            let folder = router.scope(rule).folder;
+            !is_whole || !(folder.starts_with(prefix) || prefix.starts_with(&folder))
+        })
+    }
 }
 
 fn whole_folders(prefix: &str) -> &str {
@@ -41,6 +53,20 @@ fn whole_folders(prefix: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_files_of_rules_that_take_them_one_by_one_are_split_off() {
+        for key in ["mapping: datasets", "ready_when: _SUCCESS", "max_deleted: 5"] {
+            let text = format!(
+                "{{name: t, source: {{type: local, path: .}}, deleted_files: remove, rules: [{{folder: in/a, {key}}}, {{}}]}}"
+            );
+            let pipeline = Pipeline::parse(&text).unwrap();
+            assert_eq!(
+                ["i", "in/a/1/", "in/b/"].map(|prefix| pipeline.may_split_off(prefix)),
+                [false, false, true]
+            );
+        }
+    }
 
     /// A nested scope ends in `**`.
     fn scopes(rules: &str) -> Vec<String> {

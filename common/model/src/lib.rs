@@ -15,6 +15,7 @@ pub mod ledger;
 pub mod load;
 pub mod moment;
 pub mod names;
+pub mod prefixes;
 pub mod report;
 pub mod status_change;
 pub mod storage;

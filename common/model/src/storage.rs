@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::stream::BoxStream;
+use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 
 use crate::fault::{Fault, Result};
 use crate::file::{FileVersion, Labels, ObjectName, Shard};
+use crate::prefixes::Prefixes;
 
 /// The sources of one pipeline. Each call retries passing faults for a short while before it reports one.
 #[async_trait]
@@ -36,6 +37,27 @@ pub trait Storage: Send + Sync {
     /// The listing is complete only if the stream ends with no fault. A name that cannot be read is listed
     /// all the same, and [`Self::open`] then fails that file alone.
     fn list(&self, shard: &Shard, scope: &Scope) -> BoxStream<'_, Result<Vec<Listed>>>;
+
+    /// Like [`Self::list`], for the names that `prefixes` takes.
+    fn list_prefixes(
+        &self,
+        shard: &Shard,
+        scope: &Scope,
+        prefixes: &Prefixes,
+    ) -> BoxStream<'_, Result<Vec<Listed>>> {
+        let prefixes = prefixes.clone();
+        let taken = move |mut page: Vec<Listed>| {
+            page.retain(|listed| prefixes.takes(&listed.object.name));
+            page
+        };
+        self.list(shard, scope).map_ok(taken).boxed()
+    }
+
+    /// Prefixes by which several scanners could share the listing of `scope`. They need not cover it, and a small or
+    /// flat one has none.
+    async fn split(&self, _shard: &Shard, _scope: &Scope) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// The first names that lie right in `folder`, as whole paths. A subfolder's ends in `/`.
     async fn browse(&self, shard: &Shard, folder: &str) -> Result<Vec<String>>;

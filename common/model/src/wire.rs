@@ -120,6 +120,10 @@ alike! {
     Journal => Journal { history, rejects }
 }
 
+wire!((Shard, Vec<String>) => proto::ShardPrefixes,
+    |(shard, prefixes)| proto::ShardPrefixes { shard: shard.pack(), prefixes },
+    |sent| (Wire::unpack(sent.shard)?, sent.prefixes));
+
 wire!(Vec<Field> => proto::Header, |own| proto::Header { fields: own.pack() }, |sent| Wire::unpack(sent.fields)?);
 
 wire!((FileId, LedgerEntry) => proto::LedgerFile,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, UNIX_EPOCH};
 
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
@@ -11,13 +11,12 @@ use axum::http::{HeaderMap, Method, StatusCode};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use blobsluice_model::digest::digest;
 use blobsluice_model::{Fault, Result};
-use ring::rand::{SystemRandom, generate};
 
+use crate::session::Session;
 use crate::token::Token;
 
+const COOKIE_PREFIX: &str = "blobsluice_";
 const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
 
 /// What a caller may do. [`Access::guard`] adds it to the extensions of each request that it lets through.
@@ -35,20 +34,21 @@ pub struct Access {
     address: SocketAddr,
     /// The host names, beside `localhost`, by which a browser may call this node.
     host_names: Arc<[String]>,
-    /// By the digest of each session's id, so that the time a look-up takes reveals nothing about an id.
-    sessions: Arc<Mutex<HashMap<String, Session>>>,
-}
-
-struct Session {
-    permission: Permission,
-    opened_at: Instant,
+    /// By id, the sessions that were closed before their time, and that time.
+    closed_sessions: Arc<Mutex<HashMap<String, i64>>>,
 }
 
 impl Access {
     /// `tokens` holds the cluster's token, and then the read-only token.
     pub fn new(tokens: [Option<Token>; 2], address: SocketAddr, host_names: Vec<String>) -> Self {
         let [token, read_only_token] = tokens;
-        Self { token, read_only_token, address, host_names: host_names.into(), sessions: Arc::default() }
+        Self {
+            token,
+            read_only_token,
+            address,
+            host_names: host_names.into(),
+            closed_sessions: Arc::default(),
+        }
     }
 
     /// Makes the routes require a token or a session. A read-only one allows only GET requests.
@@ -64,10 +64,8 @@ impl Access {
 
     /// Trades a token for a session. Returns the value of the `set-cookie` header, or `None` if the token is wrong.
     pub fn open_session(&self, token: &str, headers: &HeaderMap) -> Result<Option<String>> {
-        let Some(permission) = self.permission_of_token(token) else { return Ok(None) };
-        let id: [u8; 32] = generate(&SystemRandom::new()).map_err(Fault::bug)?.expose();
-        let id = BASE64_URL_SAFE_NO_PAD.encode(id);
-        self.live_sessions().insert(digest([&id]), Session { permission, opened_at: Instant::now() });
+        let Some((token, _)) = self.tokens().find(|(own, _)| own.is(token)) else { return Ok(None) };
+        let id = Session::new(now() + SESSION_LIFETIME.as_secs().cast_signed())?.signed(token);
         // A proxy in front of this node may serve TLS, which only the browser's `origin` header shows.
         let is_https = header(headers, "origin").is_some_and(|origin| origin.starts_with("https:"));
         Ok(Some(self.cookie(&id, SESSION_LIFETIME) + if is_https { "; Secure" } else { "" }))
@@ -75,45 +73,58 @@ impl Access {
 
     /// Ends the caller's session. Returns the value of the `set-cookie` header that clears its cookie.
     pub fn close_session(&self, headers: &HeaderMap) -> String {
-        if let Some(session) = self.session_digest(headers) {
-            self.live_sessions().remove(&session);
-        }
+        self.refuse_sessions(self.sessions(headers));
         self.cookie("", Duration::ZERO)
+    }
+
+    /// The caller's open sessions.
+    pub fn sessions(&self, headers: &HeaderMap) -> Vec<Session> {
+        self.permitted_sessions(headers).into_iter().map(|(session, _)| session).collect()
+    }
+
+    /// Takes note of sessions that were closed, here or elsewhere.
+    pub fn refuse_sessions(&self, sessions: impl IntoIterator<Item = Session>) {
+        let mut closed = self.closed_sessions();
+        closed.extend(sessions.into_iter().map(|session| (session.id, session.ends_at)));
+        closed.retain(|_, ends_at| *ends_at >= now());
     }
 
     /// The name includes the port, because browsers share cookies between the ports of a host.
     fn cookie_name(&self) -> String {
-        format!("blobsluice_{}", self.address.port())
+        format!("{COOKIE_PREFIX}{}", self.address.port())
     }
 
     fn cookie(&self, id: &str, lifetime: Duration) -> String {
         format!("{}={id}; HttpOnly; SameSite=Strict; Max-Age={}", self.cookie_name(), lifetime.as_secs())
     }
 
-    /// The digest of the session id in the request's cookie.
-    fn session_digest(&self, headers: &HeaderMap) -> Option<String> {
+    /// This node's own cookie comes first. Behind a load balancer, one on another port may have opened the session.
+    fn permitted_sessions(&self, headers: &HeaderMap) -> Vec<(Session, Permission)> {
         let lines = headers.get_all("cookie").into_iter().filter_map(|line| line.to_str().ok());
-        let mut cookies =
+        let cookies =
             lines.flat_map(|line| line.split(';')).filter_map(|cookie| cookie.trim().split_once('='));
-        let (_, id) = cookies.find(|(name, _)| *name == self.cookie_name())?;
-        Some(digest([id]))
+        let mut cookies: Vec<_> = cookies.filter(|(name, _)| name.starts_with(COOKIE_PREFIX)).collect();
+        cookies.sort_by_key(|(name, _)| *name != self.cookie_name());
+        let verified = |(_, cookie)| {
+            self.tokens()
+                .find_map(|(token, permission)| Some((Session::verified(cookie, token)?, permission)))
+        };
+        let is_open =
+            |session: &Session| session.ends_at > now() && !self.closed_sessions().contains_key(&session.id);
+        cookies.into_iter().filter_map(verified).filter(|(session, _)| is_open(session)).collect()
     }
 
-    fn live_sessions(&self) -> MutexGuard<'_, HashMap<String, Session>> {
-        let mut sessions = self.sessions.lock().unwrap_or_else(PoisonError::into_inner);
-        sessions.retain(|_, session| session.opened_at.elapsed() < SESSION_LIFETIME);
-        sessions
+    fn closed_sessions(&self) -> MutexGuard<'_, HashMap<String, i64>> {
+        self.closed_sessions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn tokens(&self) -> impl Iterator<Item = (&Token, Permission)> {
+        let tokens = [(&self.token, Permission::ReadWrite), (&self.read_only_token, Permission::ReadOnly)];
+        tokens.into_iter().filter_map(|(token, permission)| Some((token.as_ref()?, permission)))
     }
 
     fn permission_of_token(&self, presented: &str) -> Option<Permission> {
-        let matches = |token: &Option<Token>| token.as_ref().is_some_and(|token| token.is(presented));
-        if matches(&self.token) {
-            Some(Permission::ReadWrite)
-        } else if matches(&self.read_only_token) {
-            Some(Permission::ReadOnly)
-        } else {
-            None
-        }
+        self.tokens().find(|(token, _)| token.is(presented)).map(|(_, permission)| permission)
     }
 
     fn permission_of_bearer(&self, headers: &HeaderMap) -> Option<Permission> {
@@ -121,8 +132,7 @@ impl Access {
     }
 
     fn permission_of_session(&self, headers: &HeaderMap) -> Option<Permission> {
-        let session = self.session_digest(headers)?;
-        self.live_sessions().get(&session).map(|session| session.permission)
+        self.permitted_sessions(headers).first().map(|(_, permission)| *permission)
     }
 
     fn is_own_host(&self, host: &Authority) -> bool {
@@ -188,6 +198,11 @@ fn is_cross_site(request: &Request, host: Option<&Authority>) -> bool {
     let is_link_to_console =
         request.uri().path() == "/" && header(headers, "sec-fetch-mode") == Some("navigate");
     !is_from_own_page && !is_link_to_console
+}
+
+/// In seconds since 1970.
+fn now() -> i64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().cast_signed()
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

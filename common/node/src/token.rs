@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ring::hmac;
 use secrecy::{ExposeSecret, SecretString};
 use subtle::ConstantTimeEq;
 
@@ -17,6 +18,10 @@ impl Token {
     /// The value of an `authorization` header.
     pub fn bearer(&self) -> String {
         format!("Bearer {}", self.0.expose_secret())
+    }
+
+    pub(crate) fn signing_key(&self) -> hmac::Key {
+        hmac::Key::new(hmac::HMAC_SHA256, format!("blobsluice session {}", self.0.expose_secret()).as_bytes())
     }
 
     /// Compares in constant time.

@@ -11,6 +11,7 @@ mod azure;
 mod config_path;
 mod credential_cache;
 mod error_chain;
+mod fan_out;
 mod http;
 pub mod lake;
 pub mod listing;
@@ -22,6 +23,7 @@ mod reloading;
 mod s3;
 mod silence;
 mod sources;
+mod split;
 mod store;
 
 pub use self::markers::Markers;

@@ -5,6 +5,7 @@ use blobsluice_config::{Pipeline, Route};
 use blobsluice_model::file::{FileVersion, ObjectName, Shard};
 use blobsluice_model::ledger::FileStatus;
 use blobsluice_model::load::{Loader, MatchedFile, PendingFile};
+use blobsluice_model::prefixes::Prefixes;
 use blobsluice_model::storage::{Listed, Storage, Unreadable};
 use blobsluice_model::{Fault, Result};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
@@ -43,9 +44,21 @@ pub fn list_shard<'a>(
     storage: &'a dyn Storage,
     shard: Shard,
 ) -> BoxStream<'a, Result<Page>> {
+    list_prefixes(pipeline, storage, shard, Prefixes::ALL)
+}
+
+/// Like [`list_shard`], for the names that `prefixes` takes.
+pub fn list_prefixes<'a>(
+    pipeline: &'a Pipeline,
+    storage: &'a dyn Storage,
+    shard: Shard,
+    prefixes: Prefixes,
+) -> BoxStream<'a, Result<Page>> {
     let list_scope = move |scope| {
         let shard = shard.clone();
-        storage.list(&shard, &scope).map_ok(move |files| Page::new(pipeline, shard.clone(), files))
+        storage
+            .list_prefixes(&shard, &scope, &prefixes)
+            .map_ok(move |files| Page::new(pipeline, shard.clone(), files))
     };
     // Without it, every masked file would seem to need loading again.
     if let Err(fault) = pipeline.mask_key() {

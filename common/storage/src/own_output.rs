@@ -7,7 +7,7 @@ use blobsluice_config::{Destination, LakeUrl, Resolver, S3Source, Source, Templa
 use blobsluice_model::file::ObjectName;
 use blobsluice_model::storage::{Found, Inbox, Origin};
 use blobsluice_model::{Fault, Result};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt};
 
 use crate::azure::{Account, AzureStore};
 use crate::config_path::ConfigPath;
@@ -125,11 +125,9 @@ impl Store for Hiding {
         Ok(containers)
     }
 
-    fn list(&self, container: &str, query: ListQuery) -> Pages<'_> {
-        if self.is_own_output(container, &query.prefix) {
-            return stream::empty().boxed();
-        }
-        let pages = self.store.list(container, query);
+    fn list(&self, container: &str, mut queries: Vec<ListQuery>, left_out: &[String]) -> Pages<'_> {
+        queries.retain(|query| !self.is_own_output(container, &query.prefix));
+        let pages = self.store.list(container, queries, left_out);
         if container != self.container {
             return pages;
         }
@@ -138,6 +136,10 @@ impl Store for Hiding {
             page
         });
         shown.boxed()
+    }
+
+    async fn split(&self, container: &str, query: ListQuery) -> Result<Vec<String>> {
+        self.store.split(container, query).await
     }
 
     async fn browse(&self, container: &str, folder: &str) -> Result<Vec<String>> {

@@ -7,7 +7,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use blobsluice_config::{Pipeline, Resolver, Source};
 use blobsluice_model::file::{ObjectName, Shard};
-use blobsluice_model::storage::{Found, Inbox, Opened, Origin, Scope, Storage};
+use blobsluice_model::prefixes::Prefixes;
+use blobsluice_model::storage::{Found, Inbox, Listed, Opened, Origin, Scope, Storage};
 use blobsluice_model::{Fault, Result};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
@@ -99,20 +100,38 @@ impl Storage for Sources {
     }
 
     fn list(&self, shard: &Shard, scope: &Scope) -> Pages<'_> {
-        let (shard, scope) = (shard.clone(), scope.clone());
+        self.list_prefixes(shard, scope, &Prefixes::ALL)
+    }
+
+    fn list_prefixes(&self, shard: &Shard, scope: &Scope, prefixes: &Prefixes) -> Pages<'_> {
+        let (shard, scope, prefixes) = (shard.clone(), scope.clone(), prefixes.clone());
         let listing = async move {
             let store = self.store(&shard.source).await?;
             let filter = self.pipeline.sources[&shard.source].filter();
-            let pages = match ListQuery::within(&scope, filter.prefix) {
-                Some(query) => store.list(&shard.container, query),
-                None => stream::empty().boxed(),
+            let pages = match (ListQuery::within(&scope, filter.prefix), &prefixes) {
+                (None, _) => stream::empty().boxed(),
+                (Some(query), Prefixes::AllBut(others)) => store.list(&shard.container, vec![query], others),
+                (Some(query), Prefixes::Only(own)) => {
+                    let queries = own.iter().filter_map(|prefix| query.narrowed(prefix));
+                    store.list(&shard.container, queries.collect(), &[])
+                }
             };
             Ok(pages.map_ok(move |mut page| {
-                page.retain(|listed| filter.takes(&listed.object.name, listed.version.modified_at));
+                page.retain(|Listed { object, version, .. }| {
+                    filter.takes(&object.name, version.modified_at) && prefixes.takes(&object.name)
+                });
                 page
             }))
         };
         listing.try_flatten_stream().try_filter(|page| std::future::ready(!page.is_empty())).boxed()
+    }
+
+    async fn split(&self, shard: &Shard, scope: &Scope) -> Result<Vec<String>> {
+        let store = self.store(&shard.source).await?;
+        match ListQuery::within(scope, self.pipeline.sources[&shard.source].filter().prefix) {
+            Some(query) if query.nested => store.split(&shard.container, query).await,
+            _ => Ok(Vec::new()),
+        }
     }
 
     async fn browse(&self, shard: &Shard, folder: &str) -> Result<Vec<String>> {

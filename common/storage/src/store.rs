@@ -28,7 +28,13 @@ pub trait Store: Send + Sync {
 
     /// Lists files, without folders, in any order. A listing that may have missed a file must end with a fault,
     /// because the files that a complete listing lacks are taken as deleted.
-    fn list(&self, container: &str, query: ListQuery) -> Pages<'_>;
+    /// The queries do not overlap. It may skip the names that start with one of `left_out`.
+    fn list(&self, container: &str, queries: Vec<ListQuery>, left_out: &[String]) -> Pages<'_>;
+
+    /// Prefixes by which several scanners could share the listing.
+    async fn split(&self, _container: &str, _query: ListQuery) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// The full paths of the first files and folders directly in `folder`. A folder's path ends in `/`.
     async fn browse(&self, container: &str, folder: &str) -> Result<Vec<String>>;
@@ -78,6 +84,11 @@ impl ListQuery {
             _ => return None,
         };
         Some(Self { prefix: prefix.to_owned(), nested: scope.nested })
+    }
+
+    /// Asks for those of its names that start with `prefix`. Returns `None` if there can be no such name.
+    pub fn narrowed(&self, prefix: &str) -> Option<Self> {
+        Self::within(&Scope { folder: self.prefix.clone(), nested: self.nested }, prefix)
     }
 
     /// Asks for the names that start with `prefix`, without going into folders.

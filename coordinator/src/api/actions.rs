@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
+use axum::http::HeaderMap;
 use blobsluice_model::Fault;
 use blobsluice_operations::{
     CheckReport, Operation, PipelineView, RepairReport, ResyncOptions, SkipOptions, VerifyOptions,
@@ -11,8 +12,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::basis::basis;
 use super::extract::parse_options;
 use super::state::{Api, JsonResult, Routes};
+use crate::coordinator::Coordinator;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -37,19 +40,25 @@ struct Deleted {
 async fn repair(api: Api, name: String, operation: Operation) -> JsonResult<RepairReport> {
     let task = blobsluice_tasks::spawn("repairing a pipeline", async move {
         let report = api.operate(&name, operation).await;
-        api.coordinator.request_scan(&name)?;
+        api.edit(&name, Coordinator::request_scan).await?;
         report
     });
     task.await.ok().flatten().ok_or_else(|| Fault::bug("the repair did not finish"))?
 }
 
-/// Creates or updates a pipeline from its file.
+/// Creates or updates a pipeline from its file. With `If-Match` and its generation, or `If-None-Match: *` for a new one,
+/// it answers 412 if someone else has changed it meanwhile.
 #[utoipa::path(
     put, path = "/pipelines/{name}", params(("name" = String, Path)), request_body = String,
     responses((status = OK, body = PipelineView)),
 )]
-async fn apply(State(api): State<Api>, Path(name): Path<String>, text: String) -> JsonResult<PipelineView> {
-    api.apply(&name, text)
+async fn apply(
+    State(api): State<Api>,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+    text: String,
+) -> JsonResult<PipelineView> {
+    api.apply(basis(&headers)?, &name, text).await
 }
 
 /// Removes a pipeline. Its tables and its ledger stay.
@@ -58,7 +67,7 @@ async fn apply(State(api): State<Api>, Path(name): Path<String>, text: String) -
     responses((status = OK, body = Deleted)),
 )]
 async fn delete(State(api): State<Api>, Path(name): Path<String>) -> JsonResult<Deleted> {
-    api.coordinator.delete(&name)?;
+    api.edit(&name, Coordinator::delete).await?;
     api.executor.forget(&name).await;
     Ok(Json(Deleted { deleted: name }))
 }
@@ -69,7 +78,7 @@ async fn delete(State(api): State<Api>, Path(name): Path<String>) -> JsonResult<
     responses((status = OK, body = PipelineView)),
 )]
 async fn pause(State(api): State<Api>, Path(name): Path<String>) -> JsonResult<PipelineView> {
-    api.coordinator.set_paused(&name, true)?;
+    api.edit(&name, |coordinator, name| coordinator.set_paused(name, true)).await?;
     api.coordinator.pipeline(&name).map(Json)
 }
 
@@ -79,7 +88,7 @@ async fn pause(State(api): State<Api>, Path(name): Path<String>) -> JsonResult<P
     responses((status = OK, body = PipelineView)),
 )]
 async fn resume(State(api): State<Api>, Path(name): Path<String>) -> JsonResult<PipelineView> {
-    api.coordinator.set_paused(&name, false)?;
+    api.edit(&name, |coordinator, name| coordinator.set_paused(name, false)).await?;
     api.coordinator.pipeline(&name).map(Json)
 }
 
@@ -89,7 +98,7 @@ async fn resume(State(api): State<Api>, Path(name): Path<String>) -> JsonResult<
     responses((status = OK, body = PipelineView)),
 )]
 async fn sync(State(api): State<Api>, Path(name): Path<String>) -> JsonResult<PipelineView> {
-    api.coordinator.request_scan(&name)?;
+    api.edit(&name, Coordinator::request_scan).await?;
     api.coordinator.pipeline(&name).map(Json)
 }
 

@@ -16,6 +16,7 @@ use utoipa_axum::routes;
 use super::extract::JsonBody;
 use super::state::{Api, JsonResult, Routes};
 use crate::coordinator::Coordinator;
+use crate::edit::Basis;
 use crate::refusal::Refusal;
 
 pub fn routes() -> Routes {
@@ -36,6 +37,8 @@ struct Draft {
     pipeline: Value,
     /// The name of the pipeline that the draft is to replace. Unchanged references keep that pipeline's secrets.
     edits: Option<String>,
+    /// The generation of that pipeline when the draft was read from it. If it has changed since, saving gives 412.
+    generation: Option<u64>,
     /// The pasted file that the draft was read from. Unchanged references keep that file's secrets.
     pasted: Option<String>,
 }
@@ -68,7 +71,8 @@ struct DraftFile {
 
 impl Draft {
     fn to_file(&self, coordinator: &Coordinator) -> Result<DraftFile, Refusal> {
-        let stored = self.edits.as_ref().map(|name| coordinator.text(name)).transpose()?;
+        let stored =
+            self.edits.as_ref().map(|name| coordinator.spec(name).map(|spec| spec.text)).transpose()?;
         let text = restored(self.pipeline.clone(), self.pasted.iter().chain(&stored))?;
         // A position would refer to a text that the user has never seen.
         let name = Pipeline::parse(&text).map_err(|mistake| Mistake { position: None, ..mistake })?.name;
@@ -154,5 +158,9 @@ async fn public_key(
 )]
 async fn apply_draft(State(api): State<Api>, JsonBody(draft): JsonBody<Draft>) -> JsonResult<PipelineView> {
     let DraftFile { name, text } = draft.to_savable_file(&api.coordinator)?;
-    api.apply(&name, text)
+    let basis = match draft.edits {
+        Some(_) => draft.generation.map_or(Basis::Anything, Basis::Generation),
+        None => Basis::Nothing,
+    };
+    api.apply(basis, &name, text).await
 }

@@ -1,6 +1,7 @@
 //! The HTTP API under `/api/v1` with its OpenAPI document, and the gRPC service that takes the nodes' heartbeats.
 
 mod actions;
+mod basis;
 mod drafts;
 mod executor;
 mod extract;

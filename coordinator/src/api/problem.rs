@@ -46,6 +46,13 @@ impl IntoResponse for Refusal {
                 StatusCode::UNAUTHORIZED,
                 Problem::with_remedy("that is not the token", "give the one in the node's BLOBSLUICE_TOKEN"),
             ),
+            Self::Outdated => (
+                StatusCode::PRECONDITION_FAILED,
+                Problem::with_remedy(
+                    "someone else has changed the pipeline meanwhile, so this edit was not applied",
+                    "read the pipeline again, and make the edit on that",
+                ),
+            ),
             Self::Mistake(mistake) => {
                 let position = mistake.position.map(|(line, column)| vec![line, column]);
                 let problem = Problem::new(mistake.cause, mistake.remedy);

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use axum::Json;
 use axum::extract::{Path, State};
+use axum::http::header;
+use axum::response::IntoResponse;
 use blobsluice_model::ledger::FileStatus;
 use blobsluice_model::report::Journal;
 use blobsluice_operations::{
@@ -12,6 +14,7 @@ use blobsluice_operations::{
 };
 use utoipa_axum::routes;
 
+use super::basis::etag;
 use super::extract::QueryParameters;
 use super::state::{Api, JsonResult, Routes};
 use crate::activity::Sample;
@@ -53,13 +56,14 @@ async fn pipeline(State(api): State<Api>, Path(name): Path<String>) -> JsonResul
     api.coordinator.pipeline(&name).map(Json)
 }
 
-/// The pipeline file, with `${...}` in place of each secret.
+/// The pipeline file, with `${...}` in place of each secret. Its ETag is the pipeline's generation.
 #[utoipa::path(
     get, path = "/pipelines/{name}/file", params(("name" = String, Path)),
     responses((status = OK, body = String)),
 )]
-async fn file(State(api): State<Api>, Path(name): Path<String>) -> Result<String, Refusal> {
-    Ok(blobsluice_config::shown(&api.coordinator.text(&name)?)?)
+async fn file(State(api): State<Api>, Path(name): Path<String>) -> Result<impl IntoResponse, Refusal> {
+    let spec = api.coordinator.spec(&name)?;
+    Ok(([(header::ETAG, etag(spec.generation))], blobsluice_config::shown(&spec.text)?))
 }
 
 /// What was committed in each ten seconds of the last day, since the coordinator started.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::Response;
 use axum::{Json, Router, middleware};
@@ -23,13 +24,24 @@ use crate::coordinator::Coordinator;
 pub fn routes(coordinator: Arc<Coordinator>, executor: Arc<dyn Executor>, access: &Access) -> Router {
     blobsluice_tasks::spawn("counting the live nodes", coordinator.clone().update_node_metrics());
     let state = Api { coordinator, executor, access: access.clone() };
-    let guarded = Router::from(guarded_routes()).with_state(state.clone());
-    let open = Router::from(session::open_routes()).with_state(state);
+    let catch_up = async |State(api): State<Api>, request: Request| {
+        api.coordinator.catch_up().await;
+        request
+    };
+    let learn_of_sign_outs = async |State(api): State<Api>, request: Request| {
+        api.access.refuse_sessions(api.coordinator.ended_sessions());
+        request
+    };
+    let guarded = Router::from(guarded_routes())
+        .with_state(state.clone())
+        .layer(middleware::map_request_with_state(state.clone(), catch_up));
+    let open = Router::from(session::open_routes()).with_state(state.clone());
     let forbid_caching = async |response: Response| ([(header::CACHE_CONTROL, "no-store")], response);
     let api = access
         .guard(guarded)
         .merge(open)
         .fallback(StatusCode::NOT_FOUND)
+        .layer(middleware::map_request_with_state(state, learn_of_sign_outs))
         .layer(middleware::map_response(ensure_problem_body))
         .layer(middleware::map_response(forbid_caching));
     with_console(Router::new().nest("/api/v1", api))

@@ -11,6 +11,7 @@ use utoipa_axum::routes;
 
 use super::extract::JsonBody;
 use super::state::{Api, Routes};
+use crate::coordinator::Coordinator;
 use crate::refusal::Refusal;
 
 pub fn guarded_routes() -> Routes {
@@ -40,7 +41,7 @@ async fn session(State(api): State<Api>, Extension(permission): Extension<Permis
     Json(Session { may_act: permission == Permission::ReadWrite, needs_token: api.access.token.is_some() })
 }
 
-/// Trades a token for a cookie, which lasts twelve hours or until the node stops.
+/// Trades a token for a cookie, which lasts twelve hours. Every coordinator knows it.
 #[utoipa::path(post, path = "/session", security(()), request_body = SignIn, responses((status = NO_CONTENT)))]
 async fn sign_in(
     State(api): State<Api>,
@@ -54,5 +55,11 @@ async fn sign_in(
 /// Ends the session.
 #[utoipa::path(delete, path = "/session", security(()), responses((status = NO_CONTENT)))]
 async fn sign_out(State(api): State<Api>, headers: HeaderMap) -> impl IntoResponse {
-    (StatusCode::NO_CONTENT, [(header::SET_COOKIE, api.access.close_session(&headers))])
+    let sessions = api.access.sessions(&headers);
+    // The browser forgets its cookie even if the store is down.
+    let cookie = api.access.close_session(&headers);
+    let end = |coordinator: &Coordinator| {
+        Ok(sessions.into_iter().try_for_each(|it| coordinator.end_session(it))?)
+    };
+    ([(header::SET_COOKIE, cookie)], api.coordinator.blocking(end).await.map(|()| StatusCode::NO_CONTENT))
 }

@@ -14,6 +14,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use super::executor::{Executor, PROPAGATION_DELAY};
 use crate::coordinator::Coordinator;
+use crate::edit::Basis;
 use crate::refusal::Refusal;
 
 pub type JsonResult<T> = Result<Json<T>, Refusal>;
@@ -27,13 +28,22 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn apply(&self, name: &str, text: String) -> JsonResult<PipelineView> {
+    pub async fn apply(&self, basis: Basis, name: &str, text: String) -> JsonResult<PipelineView> {
         Pipeline::parse(&text)?;
         // Nodes get the text without the secrets that they do not need, so it must be possible to take those out.
         redacted(&text, &[])?;
-        self.coordinator.apply(name, text)?;
+        self.edit(name, move |coordinator, name| coordinator.apply_on(basis, name, &text)).await?;
         tracing::info!(pipeline = name, "applied");
         self.coordinator.pipeline(name).map(Json)
+    }
+
+    pub async fn edit(
+        &self,
+        name: &str,
+        edit: impl FnOnce(&Coordinator, &str) -> Result<(), Refusal> + Send + 'static,
+    ) -> Result<(), Refusal> {
+        let name = name.to_owned();
+        self.coordinator.blocking(move |coordinator| edit(coordinator, &name)).await
     }
 
     /// If the pipeline has only just been applied, it first waits until the nodes have it.

@@ -42,8 +42,13 @@ extraVolumeMounts: []
 drainSeconds: 25
 
 coordinator:
+  # More than one needs `sharedStore`.
+  replicas: 1
+  # Keeps the pipelines in PostgreSQL. The Secret above then also needs the keys `store-url` and `store-key`.
+  sharedStore: false
   # The host names by which browsers reach the console, such as that of an Ingress. Any other name gets 403.
   hosts: []
+  # The size of the data folder, which a shared store imports once. A new release with a shared store can set "".
   storage: 1Gi
   storageClass: ""
   resources:

@@ -12,7 +12,7 @@ use blobsluice_model::{Fault, Result};
 use secrecy::ExposeSecret;
 
 use self::delta::DeltaDestination;
-use self::postgres::Postgres;
+pub use self::postgres::Postgres;
 use self::sql_destination::SqlDestination;
 use self::sqlite::Sqlite;
 use crate::sql::Connector;

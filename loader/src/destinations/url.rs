@@ -33,9 +33,13 @@ pub fn kind(url: &str) -> Result<DestinationKind> {
     })
 }
 
-/// `key` is [`URL_KEY`] or [`LEDGER_KEY`].
+/// `key` is [`URL_KEY`], [`LEDGER_KEY`] or a flag.
 pub fn unreachable_destination(cause: impl std::fmt::Display, key: &str) -> Fault {
-    let what = if key == LEDGER_KEY { "the Destination's ledger" } else { "the Destination" };
+    let what = match key {
+        URL_KEY => "the Destination".to_owned(),
+        LEDGER_KEY => "the Destination's ledger".to_owned(),
+        flag => format!("the database of `{flag}`"),
+    };
     Fault::passing(format!("cannot reach {what}: {cause}")).with_remedy(format!("check `{key}`"))
 }
 

@@ -68,14 +68,27 @@ impl BlobService {
         query: &ListQuery,
         is_patient: bool,
     ) -> BoxStream<'_, Result<Page>> {
+        self.pages(self.full_blobs_request(container, query).patient(is_patient), Operation::ListBlobs)
+    }
+
+    /// It waits minutes for throttling to end.
+    pub async fn page_of_blobs(
+        &self,
+        container: &str,
+        query: &ListQuery,
+        marker: Option<&str>,
+    ) -> Result<Page> {
+        let request = self.full_blobs_request(container, query).optional_query("marker", marker);
+        self.page(&request.patient(true), Operation::ListBlobs).await
+    }
+
+    fn full_blobs_request(&self, container: &str, query: &ListQuery) -> Request {
         // Metadata is always asked for, because nothing else tells a folder's placeholder from an empty file.
         let mut include = vec![Include::Metadata.to_string()];
         include.extend(
             self.source.include.iter().filter(|kind| **kind != Include::Metadata).map(Include::to_string),
         );
-        let request =
-            self.blobs_request(container, query).query("include", &include.join(",")).patient(is_patient);
-        self.pages(request, Operation::ListBlobs)
+        self.blobs_request(container, query).query("include", &include.join(","))
     }
 
     /// Finds one blob's entry in a listing.
@@ -127,17 +140,21 @@ impl BlobService {
         format!("{}/{name}", self.base_url)
     }
 
+    async fn page(&self, request: &Request, operation: Operation) -> Result<Page> {
+        let response = self.client.send(request).await?;
+        if !response.is_success() {
+            return Err(self.explain(&response, operation));
+        }
+        Page::parse(&response.body, &self.source.include)
+    }
+
     /// Follows a listing to its end. A page may be short or empty, so only a missing marker ends the listing.
     fn pages(&self, first: Request, operation: Operation) -> BoxStream<'_, Result<Page>> {
         stream::try_unfold(Some(first.clone()), move |request| {
             let first = first.clone();
             async move {
                 let Some(request) = request else { return Ok(None) };
-                let response = self.client.send(&request).await?;
-                if !response.is_success() {
-                    return Err(self.explain(&response, operation));
-                }
-                let page = Page::parse(&response.body, &self.source.include)?;
+                let page = self.page(&request, operation).await?;
                 let next = page.next_marker.as_ref().map(|marker| first.query("marker", marker));
                 if next.as_ref().is_some_and(|next| next.url == request.url) {
                     return Err(Fault::passing("the store keeps returning the same page of the listing"));

@@ -6,6 +6,7 @@ mod blob_service;
 mod directory;
 mod entra;
 mod listing;
+mod pager;
 mod queue;
 mod refusal;
 mod signer;

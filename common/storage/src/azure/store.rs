@@ -11,8 +11,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::blob_service::BlobService;
 use super::listing::Page;
+use super::pager::ContainerPager;
 use super::queue::StorageQueue;
 use crate::config_path::ConfigPath;
+use crate::fan_out;
 use crate::http::Response;
 use crate::http::object::{self, ObjectService};
 use crate::store::{BROWSED_PAGES, ListQuery, ONLY_CONTAINER, Pages, Store};
@@ -32,6 +34,10 @@ impl AzureStore {
 
     fn includes(&self, kind: Include) -> bool {
         self.service.source.include.contains(&kind)
+    }
+
+    fn pager(&self, container: &str) -> ContainerPager {
+        ContainerPager { service: self.service.clone(), container: container.to_owned() }
     }
 
     fn narrow(&self, query: ListQuery) -> Result<ListQuery> {
@@ -70,12 +76,15 @@ impl Store for AzureStore {
         Ok(names)
     }
 
-    fn list(&self, container: &str, query: ListQuery) -> Pages<'_> {
-        let pages = match self.narrow(query) {
-            Ok(query) => self.service.list_blobs(container, &query, true),
-            Err(fault) => return stream::iter([Err(fault)]).boxed(),
-        };
-        pages.map_ok(|page| page.blobs.into_iter().map(|blob| blob.listed).collect()).boxed()
+    fn list(&self, container: &str, queries: Vec<ListQuery>, left_out: &[String]) -> Pages<'_> {
+        match queries.into_iter().map(|query| self.narrow(query)).collect() {
+            Ok(queries) => fan_out::list(Arc::new(self.pager(container)), queries, left_out),
+            Err(fault) => stream::iter([Err(fault)]).boxed(),
+        }
+    }
+
+    async fn split(&self, container: &str, query: ListQuery) -> Result<Vec<String>> {
+        fan_out::prefixes(&self.pager(container), self.narrow(query)?).await
     }
 
     async fn browse(&self, container: &str, folder: &str) -> Result<Vec<String>> {

@@ -47,11 +47,13 @@ impl LocalStore {
 
 #[async_trait]
 impl Store for LocalStore {
-    fn list(&self, _container: &str, query: ListQuery) -> Pages<'_> {
-        stream::try_unfold(Walk::new(self.root.clone(), query), |mut walk| {
-            blocking(move || Ok(walk.next_page()?.map(|page| (page, walk))))
-        })
-        .boxed()
+    fn list(&self, _container: &str, queries: Vec<ListQuery>, _left_out: &[String]) -> Pages<'_> {
+        let pages = |query| {
+            stream::try_unfold(Walk::new(self.root.clone(), query), |mut walk| {
+                blocking(move || Ok(walk.next_page()?.map(|page| (page, walk))))
+            })
+        };
+        stream::iter(queries).flat_map(pages).boxed()
     }
 
     async fn browse(&self, _container: &str, folder: &str) -> Result<Vec<String>> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use blobsluice_config::{Resolver, S3Auth, S3Source, Transfer};
 use blobsluice_model::storage::Unreadable;
 use blobsluice_model::{Fault, Result};
@@ -12,6 +13,7 @@ use super::endpoints::{default_sts, regional_domain};
 use super::listing::{ARCHIVED, Page};
 use super::refusal::{Action, Refusal};
 use crate::config_path::{ConfigPath, resolve_name};
+use crate::fan_out::{self, Pager};
 use crate::http::object::ObjectService;
 use crate::http::{Client, Request, Response, urls};
 use crate::reloading::Reloading;
@@ -71,29 +73,39 @@ impl Bucket {
     /// Lists files and folders. A folder's name ends in `/`. With `is_patient`, each page waits minutes for
     /// throttling to end.
     pub fn list(&self, query: &ListQuery, is_patient: bool) -> Pages<'_> {
-        let first = self
-            .list_request(query)
-            .header("x-amz-optional-object-attributes", "RestoreStatus")
-            .patient(is_patient);
-        stream::try_unfold(Some(first.clone()), move |request| {
-            let first = first.clone();
+        let query = query.clone();
+        let next = move |token: Option<Option<String>>| {
+            let query = query.clone();
             async move {
-                let Some(request) = request else { return Ok(None) };
-                let response = self.client.send(&request).await?;
-                if !response.is_success() {
-                    return Err(self.explain(&response, Action::ListBucket));
-                }
-                let page = Page::parse(&response.body)?;
-                if !page.is_truncated {
-                    return Ok(Some((page.entries, None)));
-                }
-                match page.continuation_token.map(|token| first.query("continuation-token", &token)) {
-                    Some(next) if next.url != request.url => Ok(Some((page.entries, Some(next)))),
-                    _ => Err(Fault::passing("the store cuts the listing short, and gives no next page")),
-                }
+                let Some(token) = token else { return Ok(None) };
+                let page = self.page_of_objects(&query, token.as_deref(), is_patient).await?;
+                Ok(Some((page.entries, page.continuation_token.map(Some))))
             }
-        })
-        .boxed()
+        };
+        stream::try_unfold(Some(None), next).boxed()
+    }
+
+    /// The page has a token only if another follows.
+    async fn page_of_objects(
+        &self,
+        query: &ListQuery,
+        token: Option<&str>,
+        is_patient: bool,
+    ) -> Result<Page> {
+        let request = self
+            .list_request(query)
+            .optional_query("continuation-token", token)
+            .header("x-amz-optional-object-attributes", "RestoreStatus");
+        let response = self.client.send(&request.patient(is_patient)).await?;
+        if !response.is_success() {
+            return Err(self.explain(&response, Action::ListBucket));
+        }
+        let mut page = Page::parse(&response.body)?;
+        page.continuation_token.take_if(|next| !page.is_truncated || Some(next.as_str()) == token);
+        if page.is_truncated && page.continuation_token.is_none() {
+            return Err(Fault::passing("the store cuts the listing short, and gives no next page"));
+        }
+        Ok(page)
     }
 
     /// Asks for one entry of a listing. HeadBucket would be refused by a policy with a condition on `s3:prefix`.
@@ -122,6 +134,25 @@ impl Bucket {
         let (is_anonymous, requester_pays) = (*is_anonymous, *requester_pays);
         Refusal { action, bucket: name, region: &signer.region, is_anonymous, requester_pays, config }
             .explain(response)
+    }
+}
+
+#[async_trait]
+impl Pager for Bucket {
+    async fn page(&self, query: &ListQuery, after: Option<&str>) -> Result<fan_out::Page> {
+        let page = self.page_of_objects(query, after, true).await?;
+        let (folders, files): (Vec<_>, _) =
+            page.entries.into_iter().partition(|it| it.object.name.ends_with('/'));
+        // A folder's own placeholder is listed with what is in it.
+        let folders = folders
+            .into_iter()
+            .map(|it| it.object.name)
+            .filter(|name| !query.nested && *name != query.prefix);
+        Ok(fan_out::Page { files, folders: folders.collect(), next: page.continuation_token })
+    }
+
+    async fn probe(&self, query: &ListQuery) -> Result<()> {
+        Self::probe(self, query).await
     }
 }
 

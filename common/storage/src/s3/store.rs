@@ -12,6 +12,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::bucket::Bucket;
 use super::sqs::SqsQueue;
 use crate::config_path::ConfigPath;
+use crate::fan_out;
 use crate::http::object::{self, ObjectService};
 use crate::store::{BROWSED_PAGES, ListQuery, ONLY_CONTAINER, Pages, Store};
 
@@ -31,9 +32,12 @@ fn is_folder(object: &ObjectName) -> bool {
 
 #[async_trait]
 impl Store for S3Store {
-    fn list(&self, _container: &str, query: ListQuery) -> Pages<'_> {
-        let pages = self.bucket.list(&query, true);
-        pages.map_ok(|page| page.into_iter().filter(|entry| !is_folder(&entry.object)).collect()).boxed()
+    fn list(&self, _container: &str, queries: Vec<ListQuery>, left_out: &[String]) -> Pages<'_> {
+        fan_out::list(self.bucket.clone(), queries, left_out)
+    }
+
+    async fn split(&self, _container: &str, query: ListQuery) -> Result<Vec<String>> {
+        fan_out::prefixes(&*self.bucket, query).await
     }
 
     async fn browse(&self, _container: &str, folder: &str) -> Result<Vec<String>> {

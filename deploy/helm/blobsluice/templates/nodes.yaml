@@ -1,8 +1,12 @@
 {{- $scheme := ternary "https" "http" (ne .Values.tls.secret "") }}
 {{- $mounts := dict "tls" .Values.tls.secret "nats-creds" .Values.nats.credentialsSecret "nats-ca" .Values.nats.authoritySecret }}
+{{- with .Values.coordinator }}{{ if and (not .sharedStore) (or (gt (int .replicas) 1) (not .storage)) }}
+{{- fail "without coordinator.sharedStore, there is one coordinator and it needs coordinator.storage" }}
+{{- end }}{{ end }}
 {{- range $role := list "coordinator" "scanner" "decoder" "loader" }}
 {{- $own := get $.Values $role }}
 {{- $reads := has $role (list "scanner" "decoder") }}
+{{- $hasDataFolder := and (eq $role "coordinator") $own.storage }}
 {{- $hasIdentity := and $reads $.Values.identity.enabled }}
 ---
 # Stable names let one wildcard certificate cover every node, and keep a restarted scanner's shards in place.
@@ -15,7 +19,7 @@ spec:
   serviceName: {{ $.Release.Name }}-nodes
   podManagementPolicy: Parallel
   {{- if not (dig "autoscaling" "enabled" false $own) }}
-  replicas: {{ if eq $role "coordinator" }}1{{ else }}{{ $own.replicas }}{{ end }}
+  replicas: {{ dig "replicas" 1 $own }}
   {{- end }}
   selector:
     matchLabels:
@@ -61,8 +65,16 @@ spec:
               valueFrom: {secretKeyRef: {name: {{ $.Values.secret }}, key: token}}
             - name: BLOBSLUICE_NATS
               valueFrom: {secretKeyRef: {name: {{ $.Values.secret }}, key: nats-url}}
-            {{- if eq $role "coordinator" }}
+            {{- if $hasDataFolder }}
             - {name: BLOBSLUICE_DATA_DIR, value: /var/lib/blobsluice}
+            {{- end }}
+            {{- if eq $role "coordinator" }}
+            {{- if $own.sharedStore }}
+            - name: BLOBSLUICE_STORE
+              valueFrom: {secretKeyRef: {name: {{ $.Values.secret }}, key: store-url}}
+            - name: BLOBSLUICE_STORE_KEY
+              valueFrom: {secretKeyRef: {name: {{ $.Values.secret }}, key: store-key}}
+            {{- end }}
             - name: BLOBSLUICE_READ_ONLY_TOKEN
               valueFrom: {secretKeyRef: {name: {{ $.Values.secret }}, key: read-only-token, optional: true}}
             {{- with $own.hosts }}
@@ -107,7 +119,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: scratch, mountPath: /tmp}
-            {{- if eq $role "coordinator" }}
+            {{- if $hasDataFolder }}
             - {name: data, mountPath: /var/lib/blobsluice}
             {{- end }}
             {{- range $name, $secret := $mounts }}{{ if $secret }}
@@ -124,7 +136,7 @@ spec:
         {{- range concat ($.Values.extraVolumes | default list) ($own.extraVolumes | default list) }}
         - {{ toJson . }}
         {{- end }}
-  {{- if eq $role "coordinator" }}
+  {{- if $hasDataFolder }}
   volumeClaimTemplates:
     - metadata: {name: data}
       spec:
