@@ -287,6 +287,16 @@ impl<'a> ColumnView<'a> {
         Self { validity: &column.validity, values: &column.values, ends: column.ends.as_chunks().0 }
     }
 
+    /// A bit for each row, which is set unless the row is NULL.
+    pub fn validity(&self) -> &'a [u8] {
+        self.validity
+    }
+
+    /// The values of all rows, one after another.
+    pub fn all_bytes(&self) -> &'a [u8] {
+        self.values
+    }
+
     /// How many of its first `rows` are not NULL.
     pub fn count_filled(&self, rows: usize) -> usize {
         let whole: usize = self.validity[..rows / 8].iter().map(|bits| bits.count_ones() as usize).sum();

@@ -36,6 +36,11 @@ impl<'a> BatchColumn<'a> {
         matches!(self.values, Values::Constant(_))
     }
 
+    /// The batch's own buffers, unless the column is one that the loader fills.
+    pub fn packed(&self) -> Option<ColumnView<'a>> {
+        if let Values::Packed(view) = self.values { Some(view) } else { None }
+    }
+
     #[inline(always)]
     pub fn cell(&self, row: usize) -> Cell<'a> {
         match self.values {

@@ -36,7 +36,8 @@ fn steps(content: Vec<u8>, most: u64) -> Result<Vec<ArrayRef>> {
     let file = Ranged(Input::memory(content.into()));
     let opened = Opened { footer: footer::read(&file, u64::MAX)?.0, file, most };
     let schema = opened.footer.file_metadata().schema_descr();
-    let mut steps = super::steps(&opened, schema, ProjectionMask::all(), None)?;
+    let levels = super::levels(schema, ProjectionMask::all(), None)?;
+    let mut steps = super::Steps::new(&opened, &levels);
     std::iter::from_fn(|| steps.next().transpose()).map(|batch| Ok(batch?.column(0).clone())).collect()
 }
 

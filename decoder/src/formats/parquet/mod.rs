@@ -1,5 +1,6 @@
 //! Parquet, read by ranges and a few rows at a time.
 
+mod ahead;
 mod budget;
 mod codec;
 mod column;
@@ -14,15 +15,17 @@ mod weight;
 
 use std::sync::Arc;
 
+use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{TimestampMicrosecondType, TimestampNanosecondType};
 use arrow_schema::Fields;
 use blobsluice_config::Format;
 use blobsluice_model::Fault;
-use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema};
+use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema};
 use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
+use self::ahead::{Ahead, threads_for};
 use self::column::Column;
 use self::file::{Ranged, damaged};
 use self::steps::{Opened, Steps};
@@ -78,8 +81,7 @@ impl Reader for Parquet {
         });
         let needs_single_rows = has_old_calendar || !sink.rule().null_values.is_empty();
         let (mut row, mut count) = (Row::new(sink, has_old_calendar), 0);
-        let mut steps = steps(&opened, &schema, ProjectionMask::all(), wanted.as_ref())?;
-        while let Some(batch) = steps.next()? {
+        let mut take = |batch: RecordBatch| -> Result<(), Halt> {
             let end = count + batch.num_rows() as u64;
             for number in 0..batch.num_rows() {
                 // The file's first row readies the sink for runs.
@@ -104,7 +106,16 @@ impl Reader for Parquet {
                 count += 1;
                 row.send(sink, count, None)?;
             }
-        }
+            Ok(())
+        };
+        let levels = levels(&schema, ProjectionMask::all(), wanted.as_ref())?;
+        std::thread::scope(|scope| {
+            let mut steps = Ahead::start(scope, &opened, &levels, threads_for(&opened));
+            while let Some(batch) = steps.next()? {
+                take(batch)?;
+            }
+            Ok::<_, Halt>(())
+        })?;
         // Some writers give the file no rows, though its row groups have some.
         let promised: i128 =
             opened.footer.row_groups().iter().map(|group| i128::from(group.num_rows())).sum();
@@ -133,13 +144,12 @@ fn with_raw_intervals(node: &TypePtr) -> parquet::errors::Result<TypePtr> {
 }
 
 /// `wanted` are all the file's fields, if some are to be decoded as another type than their own.
-fn steps<'a>(
-    opened: &'a Opened,
+fn levels(
     schema: &SchemaDescriptor,
     columns: ProjectionMask,
     wanted: Option<&Fields>,
-) -> Result<Steps<'a>, Fault> {
-    Ok(Steps::new(opened, parquet_to_arrow_field_levels(schema, columns, wanted).map_err(damaged)?))
+) -> Result<FieldLevels, Fault> {
+    parquet_to_arrow_field_levels(schema, columns, wanted).map_err(damaged)
 }
 
 /// INT96 is read as microseconds, since nanoseconds reach only the year 2262. Wrapped around, they still show
@@ -155,8 +165,8 @@ fn warn_of_int96_nanoseconds(
             continue;
         }
         let only = ProjectionMask::roots(schema, [field]);
-        let mut as_nanos = steps(opened, schema, only.clone(), None)?;
-        let mut as_micros = steps(opened, schema, only, wanted)?;
+        let levels = [levels(schema, only.clone(), None)?, levels(schema, only, wanted)?];
+        let [mut as_nanos, mut as_micros] = levels.each_ref().map(|levels| Steps::new(opened, levels));
         while let Some((nanos, micros)) = as_nanos.next()?.zip(as_micros.next()?) {
             let nanos = nanos.column(0).as_primitive_opt::<TimestampNanosecondType>().into_iter().flatten();
             let micros =

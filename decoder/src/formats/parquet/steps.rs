@@ -1,5 +1,7 @@
 //! Decodes a file's rows a few at a time, and fewer where they prove to be heavy.
 
+use std::ops::Range;
+
 use arrow_array::RecordBatch;
 use blobsluice_model::{Fault, Result};
 use bytesize::ByteSize;
@@ -28,7 +30,9 @@ pub struct Opened {
 
 pub struct Steps<'a> {
     opened: &'a Opened,
-    columns: FieldLevels,
+    columns: &'a FieldLevels,
+    /// The bytes of memory that its pages and decoded rows may take.
+    most: u64,
     /// The row group being read, and those after it.
     groups: &'a [RowGroupMetaData],
     attempt: Option<Attempt>,
@@ -45,8 +49,17 @@ struct Attempt {
 }
 
 impl<'a> Steps<'a> {
-    pub fn new(opened: &'a Opened, columns: FieldLevels) -> Self {
-        Self { opened, columns, groups: opened.footer.row_groups(), attempt: None, given: 0 }
+    pub fn new(opened: &'a Opened, columns: &'a FieldLevels) -> Self {
+        Self::of_groups(opened, columns, 0..opened.footer.num_row_groups(), opened.most)
+    }
+
+    pub fn of_groups(opened: &'a Opened, columns: &'a FieldLevels, groups: Range<usize>, most: u64) -> Self {
+        Self { opened, columns, most, groups: &opened.footer.row_groups()[groups], attempt: None, given: 0 }
+    }
+
+    /// Leaves out so many rows of the first group.
+    pub fn after(self, given: usize) -> Self {
+        Self { given, ..self }
     }
 
     pub fn next(&mut self) -> Result<Option<RecordBatch>> {
@@ -81,11 +94,10 @@ impl<'a> Steps<'a> {
     }
 
     fn start(&mut self, group: &RowGroupMetaData, step_rows: usize) -> Result<()> {
-        let Opened { file, footer, most } = self.opened;
-        let shared = Shared::new(Budget::new(*most, step_rows, group.num_columns()));
+        let Opened { file, footer, .. } = self.opened;
+        let shared = Shared::new(Budget::new(self.most, step_rows, group.num_columns()));
         let pages = Group { file, footer, group, shared: &shared };
-        let reader =
-            ParquetRecordBatchReader::try_new_with_row_groups(&self.columns, &pages, step_rows, None);
+        let reader = ParquetRecordBatchReader::try_new_with_row_groups(self.columns, &pages, step_rows, None);
         self.attempt = Some(Attempt { reader: reader.map_err(damaged)?, shared, step_rows, decoded: 0 });
         Ok(())
     }

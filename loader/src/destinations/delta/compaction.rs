@@ -1,6 +1,6 @@
 //! Joins small data files.
 //!
-//! Only files with like numbers of rows are joined, so a row is rewritten once each time its file grows eightfold.
+//! Only files with like numbers of rows are joined, so a row is rewritten at most once each time its file grows eightfold.
 
 use std::collections::BTreeMap;
 
@@ -18,6 +18,9 @@ use super::table::{DeltaTable, RACES};
 
 /// So many files of one tier are joined.
 const FAN_IN: u64 = 8;
+/// Files of this size cost a reader little, and cost much to rewrite, so more of them are let stand.
+const MIDDLING_BYTES: u64 = 256 << 10;
+const MIDDLING_FAN_IN: u64 = 64;
 const MOST_FILES: usize = 512;
 
 /// `view` is of an intact table. It does nothing while this process is compacting the table already.
@@ -46,7 +49,9 @@ fn pick(parts: Vec<Part>) -> Option<Vec<Part>> {
     for part in parts.into_iter().filter(|part| part.file.size < SMALL_BYTES) {
         tiers.entry(part.live_rows().unwrap_or(0).max(1).ilog(FAN_IN)).or_default().push(part);
     }
-    let mut picked = tiers.into_values().find(|tier| tier.len() as u64 >= FAN_IN)?;
+    let weight = |part: &Part| if part.file.size < MIDDLING_BYTES { MIDDLING_FAN_IN / FAN_IN } else { 1 };
+    let mut picked =
+        tiers.into_values().find(|tier| tier.iter().map(weight).sum::<u64>() >= MIDDLING_FAN_IN)?;
     picked.sort_by_cached_key(file_bounds);
     picked.truncate(MOST_FILES);
     Some(picked)

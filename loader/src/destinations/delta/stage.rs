@@ -8,7 +8,7 @@ use blobsluice_model::{Fault, Result};
 
 use super::change::StagedFile;
 use super::data::decimal::Digits;
-use super::data::{Field, Shape, Stored, Writer, convert};
+use super::data::{Field, Shape, Stored, Writer, convert, packed};
 use super::folder::{Folder, Scrap};
 use crate::sql::{BatchColumn, Cell};
 
@@ -48,7 +48,8 @@ impl Encoder {
                     .insert(position, Field { name: column.name.to_owned(), kind: column.kind, stored });
             }
             let field = &mut self.fields[position];
-            let mut array = convert::column(field.kind, field.stored, cells());
+            let whole = column.packed().and_then(|view| packed::column(field.kind, field.stored, view, rows));
+            let mut array = whole.or_else(|| convert::column(field.kind, field.stored, cells()));
             if array.is_none() && field.kind == ColumnType::Decimal {
                 let digits = self.digits.entry(field.name.clone()).or_default();
                 convert::measure(field.kind, cells(), digits);

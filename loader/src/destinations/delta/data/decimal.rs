@@ -48,6 +48,12 @@ impl Digits {
 pub fn scaled(text: &[u8], scale: u8) -> Option<i128> {
     let decimal = Decimal::parse(text)?;
     let kept = decimal.point() + i64::from(scale);
+    // Most numbers are short, and need none of the slow checks below.
+    if decimal.exponent == 0 && decimal.fraction.len() <= scale.into() && kept <= 18 {
+        let digits = decimal.digits().fold(0, |value, digit| value * 10 + i64::from(digit));
+        let value = digits * 10_i64.pow(u32::from(scale) - decimal.fraction.len() as u32);
+        return Some(if decimal.negative { -value } else { value }.into());
+    }
     let (mut value, mut count) = (0_i128, 0);
     for digit in decimal.digits() {
         if count < kept {

@@ -3,6 +3,8 @@
 pub mod convert;
 pub mod decimal;
 pub mod deletion_vector;
+mod encoder;
+pub mod packed;
 mod reader;
 mod scan;
 mod shape;

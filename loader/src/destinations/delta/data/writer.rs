@@ -1,35 +1,25 @@
-//! Writes rows to new data files, and uploads each row group as it fills.
+//! Writes rows to new data files. While some are encoded, the next are gathered and the last are uploaded.
 
-use std::sync::Arc;
-
-use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{Schema, SchemaRef};
 use blobsluice_model::{Fault, Result};
 use blobsluice_storage::lake::Upload;
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::{Compression, ZstdLevel};
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use tokio::task::block_in_place;
+use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::shape::{Field, Stored};
+use super::encoder::{Columns, ParquetEncoder};
+use super::shape::Field;
 use super::stats::Stats;
 use crate::destinations::delta::folder::{Folder, Scrap, new_data_path};
 use crate::destinations::delta::log::actions::{self, Add};
 
 /// Without deletion vectors, changing one row rewrites a file of up to this size.
 const FILE_BYTES: usize = 64 << 20;
-/// A row group ends once it takes this much memory, beside what each column needs to begin with.
-const ROW_GROUP_BYTES: usize = 16 << 20;
-/// Parquet's statistics have whole values up to this length, which every `__file` should be within.
-const LONGEST_BOUND: usize = 2048;
-/// Fewer rows are encoded faster than a thread is handed over.
-const FEW_ROWS: usize = 256;
+/// Rows are handed to other threads once they take this much memory.
+const HANDED_BYTES: usize = 4 << 20;
 
 pub struct Writer {
     folder: Folder,
     fields: Vec<Field>,
-    schema: SchemaRef,
+    waiting: Vec<Columns>,
+    waiting_bytes: usize,
     open: Option<OpenFile>,
     finished: Vec<Add>,
     scrap: Scrap,
@@ -37,19 +27,20 @@ pub struct Writer {
 
 struct OpenFile {
     path: String,
-    parquet: ArrowWriter<Vec<u8>>,
     upload: Upload,
+    /// Gives the encoder back once it has taken the last rows.
+    encoding: JoinHandle<parquet::errors::Result<ParquetEncoder>>,
+    /// The encoder's, before those rows.
+    buffered_bytes: usize,
 }
 
 impl Writer {
     pub fn new(folder: &Folder, fields: Vec<Field>) -> Self {
-        let columns =
-            fields.iter().map(|field| arrow_schema::Field::new(&field.name, field.stored.in_arrow(), true));
-        let schema = Arc::new(Schema::new(columns.collect::<Vec<_>>()));
         Self {
             folder: folder.clone(),
             fields,
-            schema,
+            waiting: Vec::new(),
+            waiting_bytes: 0,
             open: None,
             finished: Vec::new(),
             scrap: Scrap::new(folder),
@@ -62,46 +53,33 @@ impl Writer {
 
     /// The memory that rows take while they wait for their row group to end.
     pub fn buffered_bytes(&self) -> usize {
-        self.open.as_ref().map_or(0, |file| file.parquet.memory_size())
+        self.waiting_bytes + self.open.as_ref().map_or(0, |file| file.buffered_bytes + HANDED_BYTES)
     }
 
     /// `columns` go with [`Self::fields`].
-    pub async fn write(&mut self, columns: Vec<ArrayRef>) -> Result<()> {
-        let batch = RecordBatch::try_new(self.schema.clone(), columns).map_err(Fault::bug)?;
-        if batch.num_rows() == 0 {
-            return Ok(());
+    pub async fn write(&mut self, columns: Columns) -> Result<()> {
+        let is_right = columns.len() == self.fields.len()
+            && columns
+                .iter()
+                .zip(&self.fields)
+                .all(|(array, field)| *array.data_type() == field.stored.in_arrow());
+        if !is_right {
+            return Err(Fault::bug("some rows do not have the columns of their data file"));
         }
-        let mut file = match self.open.take() {
-            Some(file) => file,
-            None => self.start_file()?,
-        };
-        let mut encode = || file.parquet.write(&batch).map_err(Fault::bug);
-        if batch.num_rows() > FEW_ROWS { block_in_place(encode) } else { encode() }?;
-        let is_full = file.parquet.in_progress_size() >= ROW_GROUP_BYTES / 2
-            || file.parquet.memory_size() >= ROW_GROUP_BYTES + (self.fields.len() << 17);
-        if is_full {
-            block_in_place(|| file.parquet.flush()).map_err(Fault::bug)?;
+        if columns.first().is_some_and(|array| !array.is_empty()) {
+            self.waiting_bytes += columns.iter().map(|array| array.get_array_memory_size()).sum::<usize>();
+            self.waiting.push(columns);
         }
-        file.upload_written().await?;
-        let size = file.parquet.bytes_written();
-        self.open = Some(file);
-        if size >= FILE_BYTES { self.end_file().await } else { Ok(()) }
+        if self.waiting_bytes >= HANDED_BYTES { self.hand_over().await } else { Ok(()) }
     }
 
     /// Later rows go to a new file.
     pub async fn end_file(&mut self) -> Result<()> {
-        let Some(mut file) = self.open.take() else { return Ok(()) };
-        let footer = block_in_place(|| file.parquet.finish()).map_err(Fault::bug)?;
-        file.upload_written().await?;
-        file.upload.finish().await?;
-        self.finished.push(Add {
-            path: file.path,
-            size: file.parquet.bytes_written() as u64,
-            modification_time: actions::now(),
-            stats: Some(serde_json::to_string(&Stats::measure(&self.fields, &footer)).map_err(Fault::bug)?),
-            ..Add::default()
-        });
-        Ok(())
+        if !self.waiting.is_empty() {
+            self.hand_over().await?;
+        }
+        let Some(OpenFile { path, upload, encoding, .. }) = self.open.take() else { return Ok(()) };
+        self.close(path, upload, joined(encoding).await?).await
     }
 
     /// Returns the files in the order of their rows, and leaves them to `scrap`.
@@ -111,33 +89,51 @@ impl Writer {
         Ok(self.finished)
     }
 
-    fn start_file(&mut self) -> Result<OpenFile> {
-        let mut properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::default()))
-            .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_statistics_truncate_length(Some(LONGEST_BOUND))
-            .set_column_dictionary_enabled("__line".into(), false);
-        // Readers that skip by a float's bounds miss NaN.
-        for field in self.fields.iter().filter(|field| field.stored == Stored::Double) {
-            properties =
-                properties.set_column_statistics_enabled(field.name.as_str().into(), EnabledStatistics::None);
+    async fn hand_over(&mut self) -> Result<()> {
+        let (mut current, mut full) = (None, None);
+        if let Some(OpenFile { path, upload, encoding, .. }) = self.open.take() {
+            let encoder = joined(encoding).await?;
+            let place = if encoder.size() >= FILE_BYTES { &mut full } else { &mut current };
+            *place = Some((path, upload, encoder));
         }
-        let options =
-            ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
-        let parquet = ArrowWriter::try_new_with_options(Vec::new(), self.schema.clone(), options);
+        let (path, upload, mut encoder) = current.map_or_else(|| self.start_file(), Ok)?;
+        let (encoded, buffered_bytes) = (encoder.take_bytes(), encoder.buffered_bytes());
+        let batches = std::mem::take(&mut self.waiting);
+        self.waiting_bytes = 0;
+        let encoding = spawn_blocking(move || encoder.write(&batches).map(|()| encoder));
+        self.open
+            .insert(OpenFile { path, upload, encoding, buffered_bytes })
+            .upload
+            .write(encoded.into())
+            .await?;
+        match full {
+            Some((path, upload, encoder)) => self.close(path, upload, encoder).await,
+            None => Ok(()),
+        }
+    }
+
+    fn start_file(&mut self) -> Result<(String, Upload, ParquetEncoder)> {
         let path = new_data_path();
         self.scrap.extend([path.clone()]);
-        Ok(OpenFile {
-            upload: self.folder.lake.upload(&self.folder.path(&path)),
-            parquet: parquet.map_err(Fault::bug)?,
+        let upload = self.folder.lake.upload(&self.folder.path(&path));
+        Ok((path, upload, ParquetEncoder::new(&self.fields).map_err(Fault::bug)?))
+    }
+
+    async fn close(&mut self, path: String, mut upload: Upload, mut encoder: ParquetEncoder) -> Result<()> {
+        let (footer, mut encoder) = joined(spawn_blocking(move || Ok((encoder.finish()?, encoder)))).await?;
+        upload.write(encoder.take_bytes().into()).await?;
+        upload.finish().await?;
+        self.finished.push(Add {
             path,
-        })
+            size: encoder.size() as u64,
+            modification_time: actions::now(),
+            stats: Some(serde_json::to_string(&Stats::measure(&self.fields, &footer)).map_err(Fault::bug)?),
+            ..Add::default()
+        });
+        Ok(())
     }
 }
 
-impl OpenFile {
-    async fn upload_written(&mut self) -> Result<()> {
-        let written = std::mem::take(self.parquet.inner_mut());
-        if written.is_empty() { Ok(()) } else { self.upload.write(written.into()).await }
-    }
+async fn joined<T>(task: JoinHandle<parquet::errors::Result<T>>) -> Result<T> {
+    task.await.map_err(Fault::bug)?.map_err(Fault::bug)
 }

@@ -1,0 +1,114 @@
+//! Encodes rows as one Parquet file in memory, with its columns side by side on all cores. It does no I/O.
+
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+use arrow_schema::{Schema, SchemaRef};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::{
+    ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
+};
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::errors::Result;
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use rayon::prelude::*;
+
+use super::shape::{Field, Stored};
+
+/// A row group ends once it takes this much memory, beside what each column needs to begin with.
+const ROW_GROUP_BYTES: usize = 16 << 20;
+/// Parquet's statistics have whole values up to this length, which every `__file` should be within.
+const LONGEST_BOUND: usize = 2048;
+/// A column with more distinct values than fit here gains little from a dictionary, and looking them up is slow.
+const DICTIONARY_BYTES: usize = 64 << 10;
+
+/// An array for each of a file's fields.
+pub type Columns = Vec<ArrayRef>;
+
+pub struct ParquetEncoder {
+    schema: SchemaRef,
+    file: SerializedFileWriter<Vec<u8>>,
+    row_groups: ArrowRowGroupWriterFactory,
+    /// Those of the unfinished row group, if there is one.
+    columns: Vec<ArrowColumnWriter>,
+}
+
+impl ParquetEncoder {
+    pub fn new(fields: &[Field]) -> Result<Self> {
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_statistics_truncate_length(Some(LONGEST_BOUND))
+            .set_column_dictionary_enabled("__line".into(), false);
+        // Readers that skip by a float's bounds miss NaN.
+        for field in fields.iter().filter(|field| field.stored == Stored::Double) {
+            properties =
+                properties.set_column_statistics_enabled(field.name.as_str().into(), EnabledStatistics::None);
+        }
+        let options =
+            ArrowWriterOptions::new().with_properties(properties.build()).with_skip_arrow_metadata(true);
+        let columns =
+            fields.iter().map(|field| arrow_schema::Field::new(&field.name, field.stored.in_arrow(), true));
+        let schema = Arc::new(Schema::new(columns.collect::<Vec<_>>()));
+        let writer = ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options)?;
+        let (file, row_groups) = writer.into_serialized_writer()?;
+        Ok(Self { schema, file, row_groups, columns: Vec::new() })
+    }
+
+    pub fn write(&mut self, batches: &[Columns]) -> Result<()> {
+        if batches.is_empty() {
+            return Ok(());
+        }
+        if self.columns.is_empty() {
+            self.columns = self.row_groups.create_column_writers(self.file.flushed_row_groups().len())?;
+        }
+        self.columns.par_iter_mut().enumerate().with_max_len(1).try_for_each(|(position, column)| {
+            batches.iter().try_for_each(|batch| {
+                let leaves = compute_leaves(self.schema.field(position), &batch[position])?;
+                leaves.iter().try_for_each(|leaf| column.write(leaf))
+            })
+        })?;
+        let encoded: usize = self.columns.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
+        if encoded >= ROW_GROUP_BYTES / 2
+            || self.buffered_bytes() >= ROW_GROUP_BYTES + (self.columns.len() << 17)
+        {
+            self.end_row_group()?;
+        }
+        Ok(())
+    }
+
+    /// The memory that rows take while they wait for their row group to end.
+    pub fn buffered_bytes(&self) -> usize {
+        self.columns.iter().map(ArrowColumnWriter::memory_size).sum()
+    }
+
+    /// The file's size so far.
+    pub fn size(&self) -> usize {
+        self.file.bytes_written()
+    }
+
+    /// The file's next bytes.
+    pub fn take_bytes(&mut self) -> Vec<u8> {
+        std::mem::take(self.file.inner_mut())
+    }
+
+    pub fn finish(&mut self) -> Result<ParquetMetaData> {
+        self.end_row_group()?;
+        self.file.finish()
+    }
+
+    fn end_row_group(&mut self) -> Result<()> {
+        if self.columns.is_empty() {
+            return Ok(());
+        }
+        let chunks =
+            std::mem::take(&mut self.columns).into_par_iter().with_max_len(1).map(ArrowColumnWriter::close);
+        let chunks = chunks.collect::<Result<Vec<_>>>()?;
+        let mut group = self.file.next_row_group()?;
+        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        group.close().map(drop)
+    }
+}
