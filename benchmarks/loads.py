@@ -108,7 +108,9 @@ def beside_the_limit(rig: Rig, title: str, work: Workload, others: dict[str, Con
 def beside_the_peers(rig: Rig, title: str, work: Workload) -> None:
     peers: dict[str, Contender] = {peer: partial(by_peer, peer, work) for peer in LOADERS if rig.with_peers}
     times = beside_the_limit(rig, title, work, {"as a cluster": partial(on_cluster, rig, work), **peers})
-    rig.ratios[title] = {name: times[name] / times["the limit"] for name in ["the limit", "blobsluice", *peers]}
+    rig.ratios[f"PostgreSQL, {title}"] = {
+        name: times[name] / times["the limit"] for name in ["the limit", "blobsluice", *peers]
+    }
 
 
 def bulk(rig: Rig) -> None:

@@ -6,12 +6,15 @@ from pathlib import Path
 
 from chart import bars
 from decoding import decode, shaping
+from lake_cluster import delta_latency, scaling
+from lakes import delta_bulk, delta_large, delta_small, delta_wide, upserts
 from loads import appends, bulk, delayed, formats, increments, large, small, tables, tenfold
 from rig import Rig
-from watching import burst, latency, many, scan
+from watching import burst, latency, listing, many, scan
 
+LAKES = (delta_bulk, delta_small, delta_large, delta_wide, upserts, scaling, delta_latency)
 LOADS = (bulk, small, decode, shaping, large, delayed, tenfold, tables, formats, increments, appends)
-SCENARIOS = {scenario.__name__: scenario for scenario in (*LOADS, scan, many, latency, burst)}
+SCENARIOS = {scenario.__name__: scenario for scenario in (*LAKES, *LOADS, scan, listing, many, latency, burst)}
 
 
 def main() -> None:
@@ -19,7 +22,7 @@ def main() -> None:
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"of {', '.join(SCENARIOS)}; by default, all")
     parser.add_argument("--rounds", type=int, default=3, help="each figure is the median of so many")
     parser.add_argument("--no-peers", action="store_true", help="measure only blobsluice and the limit")
-    parser.add_argument("--chart", type=Path, help="write an SVG of bulk and small here")
+    parser.add_argument("--chart", type=Path, help="write an SVG of the bulk and small loads here")
     arguments = parser.parse_args()
     if unknown := set(arguments.scenarios) - set(SCENARIOS):
         parser.error(f"no such scenario: {', '.join(unknown)}")

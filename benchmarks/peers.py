@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -93,6 +93,43 @@ def sling_load(folder: Path, url: str) -> Work:
     return work
 
 
+def pyarrow_to_delta(folder: Path, table: str) -> Work:
+    import deltalake
+    import pyarrow.csv
+    import pyarrow.dataset
+
+    def work() -> None:
+        options = pyarrow.csv.ConvertOptions(column_types={"zip": "string"})
+        files = pyarrow.dataset.dataset(folder, format=pyarrow.dataset.CsvFileFormat(convert_options=options))
+        deltalake.write_deltalake(table, files.scanner().to_reader())
+
+    return work
+
+
+def polars_to_delta(folder: Path, table: str) -> Work:
+    # Polars would import it on the clock.
+    import deltalake  # noqa: F401
+    import polars
+
+    def work() -> None:
+        first = polars.scan_csv(min(folder.iterdir()), try_parse_dates=True, schema_overrides={"zip": polars.String})
+        polars.scan_csv(folder / "*.csv", schema=first.collect_schema()).sink_delta(table)
+
+    return work
+
+
+def deltalake_merge(file: Path, table: str) -> Work:
+    import deltalake
+    import pyarrow.csv
+
+    def work() -> None:
+        rows = pyarrow.csv.read_csv(file, convert_options=pyarrow.csv.ConvertOptions(column_types={"zip": "string"}))
+        merge = deltalake.DeltaTable(table).merge(rows, "new.order_id = old.order_id", "new", "old")
+        merge.when_matched_update_all().when_not_matched_insert_all().execute()
+
+    return work
+
+
 def pyarrow_decode(files: list[Path], kind: str) -> Work:
     import pyarrow.compute
     import pyarrow.csv
@@ -141,14 +178,21 @@ LOADERS: dict[str, Callable[[Path, str], Work]] = {
     "dlt": dlt_load,
     "Sling": sling_load,
 }
+DELTA_WRITERS = {"pyarrow + deltalake": pyarrow_to_delta, "Polars": polars_to_delta}
+WRITERS: dict[str, Mapping[str, Callable[[Path, str], Work]]] = {
+    "load": LOADERS,
+    "delta": DELTA_WRITERS,
+    "merge": {"deltalake": deltalake_merge},
+}
 DECODERS = {"pyarrow": pyarrow_decode, "Polars": polars_decode, "DuckDB": duckdb_decode}
 
 
 def main(job: str, peer: str, *rest: str) -> None:
     os.environ.update(RUNTIME__DLTHUB_TELEMETRY="false", SLING_DISABLE_TELEMETRY="true", DO_NOT_TRACK="1")
-    work = (
-        LOADERS[peer](Path(rest[0]), rest[1]) if job == "load" else DECODERS[peer](list(map(Path, rest[1:])), rest[0])
-    )
+    if job == "decode":
+        work = DECODERS[peer](list(map(Path, rest[1:])), rest[0])
+    else:
+        work = WRITERS[job][peer](Path(rest[0]), rest[1])
     start = time.perf_counter()
     result = work()
     seconds = time.perf_counter() - start

@@ -134,17 +134,21 @@ class Rig:
         return self.call(["sync"], pipeline)
 
     def call(self, words: list[str], pipeline: Json) -> Run:
-        file, usage = self.home / "pipeline.yaml", self.home / "usage"
+        file = self.home / "pipeline.yaml"
         file.write_text(json.dumps(pipeline))
+        return self.measure([BINARY, *words, "--json", file])
+
+    def measure(self, command: Sequence[object]) -> Run:
         # A child of this process would start with our own peak memory as its own.
-        start = time.perf_counter()
-        report = output_of(["time", "-o", usage, "-f", "%M", BINARY, *words, "--json", file])
+        usage, start = self.home / "usage", time.perf_counter()
+        report = output_of(["time", "-o", usage, "-f", "%M", *command])
         return Run(time.perf_counter() - start, int(usage.read_text()) / 1000, report)
 
     @contextlib.contextmanager
-    def cluster(self) -> Iterator[dict[str, str]]:
-        """One node of each role. Gives their URLs."""
-        ports = {name: free_port() for name in ("nats", "redis", "coordinator", "scanner", "decoder", "loader")}
+    def cluster(self, pairs: int = 1) -> Iterator[dict[str, str]]:
+        """A coordinator, a scanner, and so many decoders and loaders. Gives their URLs."""
+        workers = [f"{role} {number}" for role in ("decoder", "loader") for number in range(pairs)]
+        ports = {name: free_port() for name in ("nats", "redis", "coordinator", "scanner", *workers)}
         urls = {name: f"http://127.0.0.1:{port}" for name, port in ports.items()}
         settings = {
             "BLOBSLUICE_NATS": f"nats://127.0.0.1:{ports['nats']}",
@@ -159,9 +163,9 @@ class Rig:
         }
         with contextlib.ExitStack() as stack:
             for name, port in ports.items():
-                command = commands.get(name, [BINARY, name, "--listen", f"127.0.0.1:{port}"])
+                command = commands.get(name, [BINARY, name.split()[0], "--listen", f"127.0.0.1:{port}"])
                 stack.enter_context(serving(command, port, env={"PATH": os.environ["PATH"], **settings}))
-            wait(lambda: len(http(urls["coordinator"] + "/api/v1/nodes")) == 3)
+            wait(lambda: len(http(urls["coordinator"] + "/api/v1/nodes")) == 1 + len(workers))
             yield urls
 
 

@@ -15,10 +15,11 @@ from workloads import orders
 
 
 @contextlib.contextmanager
-def azure(rig: Rig, blobs: int, rows: int = 50) -> Iterator[Json]:
-    """A source that lists so many blobs, and serves so many rows under any name."""
-    with tool("azure", blobs, orders(rig.folder(), 1, rows).folder) as port:
-        yield azure_source(port)
+def azure(rig: Rig, blobs: int, rows: int = 50, folders: int = 0, delay: int = 0) -> Iterator[Json]:
+    """A source that lists so many blobs, and serves so many rows under any name. `delay` is in milliseconds."""
+    with contextlib.ExitStack() as stack:
+        port = stack.enter_context(tool("azure", blobs, orders(rig.folder(), 1, rows).folder, "--folders", folders))
+        yield azure_source(stack.enter_context(tool("delay", port, delay)) if delay else port)
 
 
 def blob_created(name: str) -> list[Json]:
@@ -47,18 +48,42 @@ def console(rig: Rig) -> None:
             print(f"  the console's {path}: {1000 * (time.perf_counter() - start):.0f} ms")
 
 
+def enter_a_million(rig: Rig, pipeline: Json, folder: str = "") -> None:
+    """Loads one blob, and copies its ledger entry for the others. `folder` is SQL for the folder of blob `n`."""
+    url = pipeline["destination"]["url"]
+    rig.sync({**pipeline, "source": {**pipeline["source"], "blob_patterns": ["(.*/)?part-0+\\.csv"]}})
+    same = "revision, status, etag, modified_at, size, labels, fingerprint, failure, contents, version_id"
+    names = f"generate_series(1, 999999) n, concat({folder or 'null'}, 'part-', lpad(n::text, 8, '0'), '.csv') name"
+    query(
+        url,
+        f"insert into _blobsluice.files (pipeline, key, path, {same}) select pipeline, name, name, {same} from _blobsluice.files, {names}",
+    )
+    query(url, "vacuum analyze")
+
+
+def listing(rig: Rig) -> None:
+    """Blobs that lie in no folder cannot be split, and so are listed a page at a time."""
+    figures = []
+    for folders in (0, 100):
+        with azure(rig, 1_000_000, folders=folders, delay=200) as source, rig.database() as url:
+            pipeline = {"name": "bench", "source": source, "destination": {"url": url}}
+            alone = rig.sync({**pipeline, "rules": [{"nested": True, "format": "xml"}]})
+            pipeline["rules"] = [{"nested": True}]
+            enter_a_million(rig, pipeline, "lpad((n / 10000)::text, 4, '0') || '/'" if folders else "")
+            compared = rig.sync(pipeline)
+            expect([alone.report["files_unmatched"], compared.report["files_unchanged"]], [1_000_000] * 2)
+            figures.append((alone, compared))
+    for title, flat, split in zip(("listing", "listing and comparing"), *figures, strict=True):
+        print(
+            f"{title} 1,000,000 blobs at 200 ms a page: {flat.seconds:.1f} s a page at a time, {split.seconds:.1f} s "
+            f"and {split.megabytes:.0f} MB in 100 folders, {flat.seconds / split.seconds:.1f} times as fast"
+        )
+
+
 def scan(rig: Rig) -> None:
     with azure(rig, 1_000_000) as source, rig.database() as url:
         pipeline = {"name": "bench", "source": source, "destination": {"url": url}, "rules": [{}]}
-        # One blob is loaded, and its ledger entry copied for the others.
-        rig.sync({**pipeline, "source": {**source, "blob_patterns": ["part-0+\\.csv"]}})
-        same = "revision, status, etag, modified_at, size, labels, fingerprint, failure, contents, version_id"
-        names = "generate_series(1, 999999) n, concat('part-', lpad(n::text, 8, '0'), '.csv') name"
-        query(
-            url,
-            f"insert into _blobsluice.files (pipeline, key, path, {same}) select pipeline, name, name, {same} from _blobsluice.files, {names}",
-        )
-        query(url, "vacuum analyze")
+        enter_a_million(rig, pipeline)
         next_transaction = "select pg_snapshot_xmax(pg_current_snapshot())::text::bigint"
         before = query(url, next_transaction)[0][0]
         run = rig.sync(pipeline)
