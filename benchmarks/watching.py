@@ -66,7 +66,7 @@ def listing(rig: Rig) -> None:
     figures = []
     for folders in (0, 100):
         with azure(rig, 1_000_000, folders=folders, delay=200) as source, rig.database() as url:
-            pipeline = {"name": "bench", "source": source, "destination": {"url": url}}
+            pipeline: Json = {"name": "bench", "source": source, "destination": {"url": url}}
             alone = rig.sync({**pipeline, "rules": [{"nested": True, "format": "xml"}]})
             pipeline["rules"] = [{"nested": True}]
             enter_a_million(rig, pipeline, "lpad((n / 10000)::text, 4, '0') || '/'" if folders else "")

@@ -13,7 +13,7 @@ use crate::azure::{Account, AzureStore};
 use crate::config_path::ConfigPath;
 use crate::lake::{real_path, source_in_environment};
 use crate::s3::S3Store;
-use crate::store::{ListQuery, ONLY_CONTAINER, Pages, Store};
+use crate::store::{ListQuery, ONLY_CONTAINER, Pages, Store, source_in_destination};
 
 /// Where the pipeline writes, as far as this node can tell. In a cluster, it lacks the Destination's secrets.
 pub struct OwnOutput<'a> {
@@ -72,13 +72,6 @@ impl<'a> OwnOutput<'a> {
     fn text(&self, template: &Option<Template>) -> Option<String> {
         self.resolver.text(template.as_ref()?, "destination.storage").ok()
     }
-}
-
-pub fn source_in_destination(config: &ConfigPath) -> Fault {
-    Fault::needs_person(
-        format!("`{config}` lies within the Destination, so the tables could be read back as input"),
-        "give the Destination a folder of its own, such as by adding `/lake` to `destination.url` or `--to`",
-    )
 }
 
 /// `doubt` is the remedy to give if the Destination may be in another store that has a container of the same name.

@@ -7,6 +7,8 @@ use blobsluice_model::storage::{Found, Inbox, Listed, Origin, Scope};
 use blobsluice_model::{Fault, Result};
 use futures::stream::BoxStream;
 
+use crate::config_path::ConfigPath;
+
 /// The most pages of a listing that [`Store::browse`] reads.
 pub const BROWSED_PAGES: usize = 5;
 
@@ -15,6 +17,13 @@ pub const BROWSED_PAGES: usize = 5;
 pub const ONLY_CONTAINER: &str = "";
 
 pub type Pages<'a> = BoxStream<'a, Result<Vec<Listed>>>;
+
+pub fn source_in_destination(config: &ConfigPath) -> Fault {
+    Fault::needs_person(
+        format!("`{config}` lies within the Destination, so the tables could be read back as input"),
+        "give the Destination a folder of its own, such as by adding `/lake` to `destination.url` or `--to`",
+    )
+}
 
 /// The storage behind one source. Every method only reads, may be repeated, and may run beside any other.
 ///

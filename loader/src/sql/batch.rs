@@ -36,6 +36,11 @@ impl<'a> BatchColumn<'a> {
         matches!(self.values, Values::Constant(_))
     }
 
+    /// The bytes of each row's value, if this is `__line`.
+    pub fn line_numbers(&self) -> Option<&'a [[u8; 8]]> {
+        if let Values::LineNumbers(lines) = self.values { Some(lines) } else { None }
+    }
+
     /// The batch's own buffers, unless the column is one that the loader fills.
     pub fn packed(&self) -> Option<ColumnView<'a>> {
         if let Values::Packed(view) = self.values { Some(view) } else { None }

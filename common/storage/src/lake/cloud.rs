@@ -11,8 +11,8 @@ use blobsluice_tasks::Backoff;
 use bytes::Bytes;
 use http::Method;
 
+use super::faults::{lacks_put_if_absent, too_short};
 use super::objects::{Entry, Listing, Objects, Parts};
-use super::{lacks_put_if_absent, too_short};
 use crate::http::object::{self, ObjectService};
 use crate::http::{Request, Response};
 

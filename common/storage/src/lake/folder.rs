@@ -11,8 +11,8 @@ use async_trait::async_trait;
 use blobsluice_model::{Fault, Result};
 use bytes::Bytes;
 
-use super::objects::{Entry, Listing, Objects, Parts};
-use super::{lacks_put_if_absent, too_short, unique_name};
+use super::faults::{lacks_put_if_absent, too_short};
+use super::objects::{Entry, Listing, Objects, Parts, unique_name};
 use crate::local::blocking;
 
 pub struct Folder(PathBuf);

@@ -4,6 +4,7 @@
 
 mod azure;
 mod cloud;
+mod faults;
 mod folder;
 mod objects;
 mod place;
@@ -16,14 +17,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use blobsluice_config::{Destination, Resolver};
-use blobsluice_model::{Class, Fault, Result};
+use blobsluice_model::{Fault, Result};
 use bytes::Bytes;
 use tokio::sync::OnceCell;
 
 use self::cloud::Cloud;
+use self::faults::{checked, lacks_put_if_absent, of_destination};
 use self::folder::Folder;
-use self::objects::Objects;
 pub use self::objects::{Entry, Listing};
+use self::objects::{Objects, unique_name};
 use self::place::Place;
 pub(crate) use self::place::{real_path, source_in_environment};
 pub use self::upload::Upload;
@@ -38,7 +40,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(9);
 pub struct Lake(Arc<Shared>);
 
 struct Shared {
-    objects: Box<dyn Objects>,
+    objects: Arc<dyn Objects>,
     folder: Option<PathBuf>,
     identity: String,
     has_put_if_absent: OnceCell<()>,
@@ -50,21 +52,21 @@ impl Lake {
     /// `url` has its references filled in. This makes no request, and no folder.
     pub fn open(url: &str, destination: &Destination, resolver: &Resolver) -> Result<Self> {
         let config = ConfigPath::of_destination();
-        let (objects, identity, folder): (Box<dyn Objects>, _, _) =
+        let (objects, identity, folder): (Arc<dyn Objects>, _, _) =
             match Place::of(url, destination, resolver)? {
                 Place::Folder(path) => {
                     let identity = real_path(&path).display().to_string();
-                    (Box::new(Folder::new(path.clone())), identity, Some(path))
+                    (Arc::new(Folder::new(path.clone())), identity, Some(path))
                 }
                 Place::Azure { source, container, path } => {
                     let service = BlobService::new(&source, config, resolver)?;
                     let identity = format!("az://{}/{container}/{path}", service.address.name);
-                    (Box::new(Cloud::new(service, path)), identity, None)
+                    (Arc::new(Cloud::new(service, path)), identity, None)
                 }
                 Place::S3 { source, path } => {
                     let bucket = Bucket::new(&source, config, resolver)?;
                     let identity = format!("s3://{}/{path}", bucket.name);
-                    (Box::new(Cloud::new(bucket, path)), identity, None)
+                    (Arc::new(Cloud::new(bucket, path)), identity, None)
                 }
             };
         Ok(Self(Arc::new(Shared {
@@ -116,7 +118,7 @@ impl Lake {
 
     /// Writes a large object piece by piece. No other object may ever have had its name.
     pub fn upload(&self, path: &str) -> Upload {
-        Upload::new(self.clone(), path.to_owned())
+        Upload::new(self.0.objects.clone(), path.to_owned())
     }
 
     /// An object that is absent is no fault.
@@ -156,45 +158,6 @@ impl Lake {
         };
         self.0.has_put_if_absent.get_or_try_init(check).await.copied()
     }
-}
-
-/// Paths also come from logs that other programs have written, and none may lead out of the Destination.
-fn checked(path: &str) -> Result<&str> {
-    if path.starts_with('/') || path.split('/').any(|part| part == "." || part == "..") {
-        return Err(Fault::needs_person(
-            format!("the path {path} does not lie plainly within `destination.url`"),
-            "have the table's files written inside its own folder",
-        ));
-    }
-    Ok(path)
-}
-
-/// The code that sources share blames the object that it reads. Here, that must not count against a source's file.
-fn of_destination(fault: Fault) -> Fault {
-    let class = match fault.class {
-        Class::BadFile => Class::NeedsPerson,
-        Class::Moved => Class::Passing,
-        Class::Passing | Class::NeedsPerson => return fault,
-    };
-    Fault { class, cause: format!("in the Destination, {}", fault.cause), ..fault }
-}
-
-fn lacks_put_if_absent(evidence: &str) -> Fault {
-    Fault::needs_person(
-        format!("the Destination's store has no put-if-absent, so commits could be lost: {evidence}"),
-        "set `destination.url` to a store with conditional writes (If-None-Match), or to a disk with hard links",
-    )
-}
-
-fn too_short(path: &str) -> Fault {
-    Fault::needs_person(
-        format!("{path} in the Destination is shorter than its table says"),
-        "restore the file, or load the table again with `resync`",
-    )
-}
-
-fn unique_name() -> String {
-    format!("{:016x}{:x}", fastrand::u64(..), chrono::Utc::now().timestamp_micros())
 }
 
 #[cfg(test)]

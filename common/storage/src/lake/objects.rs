@@ -29,7 +29,7 @@ impl From<Listed> for Entry {
     }
 }
 
-/// Each method keeps the promises of its namesake on [`super::Lake`].
+/// Each method keeps the promises of its namesake on `Lake`.
 #[async_trait]
 pub trait Objects: Send + Sync {
     async fn get(&self, path: &str) -> Result<Option<Bytes>>;
@@ -58,4 +58,8 @@ pub trait Parts: Send + Sync {
     async fn add(&mut self, part: Bytes) -> Result<()>;
 
     async fn finish(&mut self) -> Result<()>;
+}
+
+pub fn unique_name() -> String {
+    format!("{:016x}{:x}", fastrand::u64(..), chrono::Utc::now().timestamp_micros())
 }

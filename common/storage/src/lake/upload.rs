@@ -1,16 +1,18 @@
 //! Cuts a large object into parts as it is written.
 
+use std::sync::Arc;
+
 use blobsluice_model::{Fault, Result};
 use bytes::Bytes;
 
-use super::objects::Parts;
-use super::{Lake, checked, of_destination};
+use super::faults::{checked, of_destination};
+use super::objects::{Objects, Parts};
 
 /// Every part but the last has exactly this size, as some stores require.
 const PART_SIZE: usize = 8 << 20;
 
 pub struct Upload {
-    lake: Lake,
+    objects: Arc<dyn Objects>,
     path: String,
     unsent: Vec<u8>,
     /// `None` while the object fits in one request.
@@ -20,11 +22,16 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub(super) fn new(lake: Lake, path: String) -> Self {
-        Self { lake, path, unsent: Vec::new(), parts: None, lacks_part: false }
+    pub(super) fn new(objects: Arc<dyn Objects>, path: String) -> Self {
+        Self { objects, path, unsent: Vec::new(), parts: None, lacks_part: false }
     }
 
     pub async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
+        // Most objects come in one piece, which needs no copy.
+        if self.unsent.is_empty() && bytes.len() <= PART_SIZE {
+            self.unsent = bytes.into();
+            return Ok(());
+        }
         while !bytes.is_empty() {
             if self.unsent.len() == PART_SIZE {
                 self.send_part().await?;
@@ -43,7 +50,7 @@ impl Upload {
         }
         match &mut self.parts {
             Some(parts) => parts.finish().await.map_err(of_destination),
-            None => self.lake.put(&self.path, self.unsent.into()).await,
+            None => self.objects.put(checked(&self.path)?, self.unsent.into()).await.map_err(of_destination),
         }
     }
 
@@ -54,7 +61,7 @@ impl Upload {
         let parts = match &mut self.parts {
             Some(parts) => parts,
             none => {
-                let started = self.lake.0.objects.start_parts(checked(&self.path)?).await;
+                let started = self.objects.start_parts(checked(&self.path)?).await;
                 none.insert(started.map_err(of_destination)?)
             }
         };

@@ -24,7 +24,7 @@ use super::version::{time_until_distinct, version_of};
 pub fn open(root: &Root, name: &str, head: u64, readers: Arc<Semaphore>) -> Result<Option<Opened>> {
     let path = root.path.join(name);
     let metadata = match fs::metadata(&path) {
-        Ok(_) if root.is_own_output(&path) => return root.check_readable().map(|()| None),
+        Ok(_) if root.is_own_file(&path) => return root.check_readable().map(|()| None),
         Ok(metadata) if !metadata.is_dir() => metadata,
         Err(error) if !is_absent(&error) => return Err(read_fault(&error)),
         Err(_) if path.is_symlink() => {

@@ -48,8 +48,8 @@ impl Encoder {
                     .insert(position, Field { name: column.name.to_owned(), kind: column.kind, stored });
             }
             let field = &mut self.fields[position];
-            let whole = column.packed().and_then(|view| packed::column(field.kind, field.stored, view, rows));
-            let mut array = whole.or_else(|| convert::column(field.kind, field.stored, cells()));
+            let mut array = packed::column(column, field.stored, rows)
+                .or_else(|| convert::column(field.kind, field.stored, cells()));
             if array.is_none() && field.kind == ColumnType::Decimal {
                 let digits = self.digits.entry(field.name.clone()).or_default();
                 convert::measure(field.kind, cells(), digits);

@@ -4,12 +4,8 @@ use std::io::Write;
 
 use blobsluice_model::decimal::Decimal;
 
-use super::shape::Stored;
+use super::shape::{PRECISION, SCALES, Stored};
 
-pub const PRECISION: u8 = 38;
-
-/// Each change of scale rewrites the table, so there are few steps.
-const SCALES: [u8; 4] = [4, 9, 18, 28];
 const LIMIT: i128 = 10_i128.pow(PRECISION as u32);
 
 /// The most digits that some numbers have on each side of the point, without their outer zeros.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_schema::{Schema, SchemaRef};
+use arrow_select::concat::concat;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
@@ -23,6 +24,10 @@ const ROW_GROUP_BYTES: usize = 16 << 20;
 const LONGEST_BOUND: usize = 2048;
 /// A column with more distinct values than fit here gains little from a dictionary, and looking them up is slow.
 const DICTIONARY_BYTES: usize = 64 << 10;
+/// Room for most footers.
+const FOOTER_BYTES: usize = 16 << 10;
+/// So many batches are small ones, which are joined since each write has a cost of its own.
+const MANY_BATCHES: usize = 32;
 
 /// An array for each of a file's fields.
 pub type Columns = Vec<ArrayRef>;
@@ -66,10 +71,15 @@ impl ParquetEncoder {
             self.columns = self.row_groups.create_column_writers(self.file.flushed_row_groups().len())?;
         }
         self.columns.par_iter_mut().enumerate().with_max_len(1).try_for_each(|(position, column)| {
-            batches.iter().try_for_each(|batch| {
-                let leaves = compute_leaves(self.schema.field(position), &batch[position])?;
-                leaves.iter().try_for_each(|leaf| column.write(leaf))
-            })
+            let mut write = |array: &ArrayRef| {
+                compute_leaves(self.schema.field(position), array)?
+                    .iter()
+                    .try_for_each(|leaf| column.write(leaf))
+            };
+            if batches.len() < MANY_BATCHES {
+                return batches.iter().try_for_each(|batch| write(&batch[position]));
+            }
+            write(&concat(&Vec::from_iter(batches.iter().map(|batch| &*batch[position])))?)
         })?;
         let encoded: usize = self.columns.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
         if encoded >= ROW_GROUP_BYTES / 2
@@ -107,6 +117,8 @@ impl ParquetEncoder {
         let chunks =
             std::mem::take(&mut self.columns).into_par_iter().with_max_len(1).map(ArrowColumnWriter::close);
         let chunks = chunks.collect::<Result<Vec<_>>>()?;
+        let size: i64 = chunks.iter().map(|chunk| chunk.close().metadata.compressed_size()).sum();
+        self.file.inner_mut().reserve(size as usize + FOOTER_BYTES);
         let mut group = self.file.next_row_group()?;
         chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
         group.close().map(drop)

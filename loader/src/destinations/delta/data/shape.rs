@@ -6,8 +6,12 @@ use blobsluice_model::types::ColumnType;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::decimal::{Digits, PRECISION};
 use crate::sql::columns;
+
+/// The digits of every decimal.
+pub const PRECISION: u8 = 38;
+/// Each change of scale rewrites the table, so there are few steps.
+pub const SCALES: [u8; 4] = [4, 9, 18, 28];
 
 /// A Delta type. The outbox stores these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,7 +35,7 @@ impl Stored {
         match kind {
             ColumnType::Boolean => Self::Boolean,
             ColumnType::Integer => Self::Long,
-            ColumnType::Decimal => Digits::default().narrowest_type(),
+            ColumnType::Decimal => Self::Decimal(SCALES[0]),
             ColumnType::Float => Self::Double,
             ColumnType::Date => Self::Date,
             ColumnType::Timestamp if timestamp_ntz => Self::TimestampNtz,
