@@ -4,7 +4,9 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Database, Node, Pipeline, Postgres, Reply, Signal, TOKEN, request, wait_for};
+use crate::harness::{
+    Cluster, Database, Node, Pipeline, Postgres, Proxy, Reply, Signal, TOKEN, get, request, wait_for,
+};
 
 /// Two coordinators, which are the first two nodes, and one of each worker.
 fn cluster_on(store: &Database) -> Cluster {
@@ -48,13 +50,18 @@ fn session(method: &str, coordinator: &Node, header: (&str, &str), body: &str) -
     request(method, &format!("{}/api/v1/session", coordinator.url), &[header], body)
 }
 
+fn sign_in(coordinator: &Node) -> String {
+    let token = json!({"token": TOKEN}).to_string();
+    let reply = session("POST", coordinator, ("content-type", "application/json"), &token);
+    reply.header("set-cookie").split_once(';').unwrap().0.to_owned()
+}
+
 #[test]
 fn the_api_a_session_and_a_new_node_outlive_either_coordinator() {
     let (mut cluster, p) = (cluster_on(&Postgres::shared().new_database()), pipeline());
     cluster.apply(&p);
-    let token = json!({"token": TOKEN}).to_string();
-    let signed_in = session("POST", &cluster.nodes[0], ("content-type", "application/json"), &token);
-    let cookie = ("cookie", signed_in.header("set-cookie").split_once(';').unwrap().0);
+    let cookie = sign_in(&cluster.nodes[0]);
+    let cookie = ("cookie", cookie.as_str());
 
     for (lost, other, signal) in [(0, 1, Signal::KILL), (1, 0, Signal::KILL), (1, 0, Signal::STOP)] {
         cluster.nodes[lost].process.signal(signal);
@@ -115,6 +122,7 @@ fn of_edits_to_one_generation_only_one_is_applied() {
         }
     }
 
+    assert_eq!(cluster.nodes[0].send("DELETE", "pipelines/test", &[("if-match", &etag)], "").status, 412);
     let file = p.save();
     let apply =
         |generation: &str| cluster.call(&["apply", file.to_str().unwrap(), "--if-generation", generation]);
@@ -127,12 +135,14 @@ fn a_data_folder_is_imported_once_and_still_works_alone() {
     let (mut cluster, store, p) = (Cluster::start(1), Postgres::shared().new_database(), pipeline());
     cluster.apply(&p);
     arrives(&p, "a.csv");
-    let alone = cluster.env.clone();
+    let (alone, cookie) = (cluster.env.clone(), sign_in(&cluster.nodes[0]));
+    assert_eq!(session("DELETE", &cluster.nodes[0], ("cookie", &cookie), "").status, 204);
     cluster.share_store(&store.url);
     cluster.set("DATA_DIR", &cluster.data.path().display().to_string());
     cluster.restart(0);
     (1..cluster.nodes.len()).for_each(|worker| cluster.restart(worker));
     arrives(&p, "b.csv");
+    assert_eq!(session("GET", &cluster.nodes[0], ("cookie", &cookie), "").status, 401);
     let stored = store.column("select content from _blobsluice_coordinators.records").concat();
     assert!(stored.contains("test") && !stored.contains(&p.db.url));
 
@@ -173,4 +183,25 @@ fn without_the_store_loads_go_on_and_edits_are_refused() {
     postgres.resume();
     wait_for("the fault to go", || !cluster.coordinators().any(shows_fault));
     cluster.call(&["pause", "test"]).expect(0);
+}
+
+#[test]
+fn a_coordinator_that_is_cut_off_from_the_store_gets_no_requests_and_stores_its_sign_outs_later() {
+    let (store, proxy) = (Postgres::shared().new_database(), Proxy::to(Postgres::shared().port));
+    let (mut cluster, p) = (cluster_on(&store), pipeline());
+    cluster.set("STORE", &proxy.reroute(&store.url));
+    cluster.restart(0);
+    cluster.apply(&p);
+    let cookie = sign_in(&cluster.nodes[0]);
+    let cookie = ("cookie", cookie.as_str());
+    let readiness = || [0, 1].map(|place| get(&format!("{}/readyz", cluster.nodes[place].url)).status);
+    wait_for("both to be ready", || readiness() == [200, 200]);
+    proxy.silence();
+    wait_for("one to be unready", || readiness() == [503, 200]);
+    (0..5).for_each(|_| drop(cluster.call(&["resume", "test"]).expect(0)));
+    assert_eq!(session("DELETE", &cluster.nodes[0], cookie, "").status, 503);
+    proxy.heal();
+    proxy.cut_connections();
+    wait_for("the sign-out", || session("GET", &cluster.nodes[1], cookie, "").status == 401);
+    wait_for("both to be ready", || readiness() == [200, 200]);
 }

@@ -12,7 +12,13 @@ use std::time::Duration;
 use clap::Parser;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
+/// Large buffers pass from thread to thread. With a heap for each, the freed ones would take twice the memory in use.
+#[allow(unsafe_code, reason = "jemalloc finds its settings by this name")]
+#[used]
+#[unsafe(export_name = "_rjem_malloc_conf")]
+static ALLOCATOR_SETTINGS: &[u8; 10] = b"narenas:2\0";
 
 fn main() -> ExitCode {
     let cli = cli::Cli::parse();

@@ -114,6 +114,11 @@ impl Cluster {
         running.map(|spec| (spec.name.clone(), share_of(url, &spec.name, &scanners))).collect()
     }
 
+    /// Whether this coordinator cannot reach the store while another can.
+    pub fn is_cut_off(&self) -> bool {
+        self.store_fault.is_some() && self.nodes.values().any(|node| node.last_beat.has_fresh_coordinator)
+    }
+
     pub fn node_views(&self) -> Vec<NodeView> {
         let view = |LiveNode { last_beat: beat, .. }: &LiveNode| {
             let roles = beat.roles().map(role_name).collect();

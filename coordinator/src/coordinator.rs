@@ -99,9 +99,7 @@ impl Coordinator {
             {
                 return Ok(Some(with_scan_request(same)));
             }
-            if basis != Basis::Anything && basis != Basis::of(before) {
-                return Err(Refusal::Outdated);
-            }
+            basis.check(before)?;
             // If another coordinator stores a new text first, this edit must not replace it unseen.
             basis = Basis::of(before);
             let before =
@@ -120,7 +118,16 @@ impl Coordinator {
 
     /// Removes the pipeline from the cluster. Its tables and its ledger stay.
     pub fn delete(&self, name: &str) -> Result<(), Refusal> {
-        self.edit(name, |cluster| cluster.pipeline(name).map(|_| None))
+        self.delete_on(Basis::Anything, name)
+    }
+
+    pub(crate) fn delete_on(&self, basis: Basis, name: &str) -> Result<(), Refusal> {
+        self.edit(name, |cluster| basis.check(Some(cluster.pipeline(name)?)).map(|()| None))
+    }
+
+    /// Whether it cannot reach the store while another coordinator can, and so should get no requests.
+    pub fn is_cut_off(&self) -> bool {
+        self.cluster().is_cut_off()
     }
 
     /// Stores what `change` makes of the latest pipeline, or deletes it.
@@ -129,7 +136,11 @@ impl Coordinator {
         name: &str,
         mut change: impl FnMut(&Cluster) -> Result<Option<PipelineSpec>, Refusal>,
     ) -> Result<(), Refusal> {
+        // Edits would wait in turn for a store that is known to be down.
+        let require_store = || self.cluster().store_fault.clone().map_or(Ok(()), Err);
+        require_store()?;
         let mut home = self.home();
+        require_store()?;
         for _ in 0..MAX_RACES {
             self.read_store(&mut home)?;
             let after = change(&self.cluster())?;
@@ -200,7 +211,7 @@ impl Coordinator {
         let follow = |coordinator: &Self| {
             let mut home = coordinator.home();
             coordinator.read_store(&mut home)?;
-            if let Home::Shared(state) = &*home {
+            if let Home::Shared(state) = &mut *home {
                 state
                     .keep_up()
                     .inspect_err(|fault| coordinator.cluster().store_fault = Some(fault.clone()))?;
@@ -235,14 +246,14 @@ impl Coordinator {
 
     /// Has every coordinator refuse the session from now on, also after a restart.
     pub(crate) fn end_session(&self, Session { id, ends_at }: Session) -> Result<()> {
-        let home = self.home();
+        let mut home = self.home();
         let mut ended = self.cluster().ended_sessions.clone();
         ended.retain(|_, ends_at| *ends_at >= Utc::now().timestamp());
         ended.insert(id.clone(), ends_at);
-        match &*home {
+        match &mut *home {
             Home::Memory => {}
             Home::Folder(folder) => folder.put_ended_sessions(&ended)?,
-            Home::Shared(state) => state.end_session(&id, ends_at)?,
+            Home::Shared(state) => state.end_session(id, ends_at)?,
         }
         self.cluster().ended_sessions = ended;
         Ok(())

@@ -3,6 +3,8 @@
 use blobsluice_config::Edit;
 use blobsluice_proto::PipelineSpec;
 
+use crate::refusal::Refusal;
+
 /// What an edit takes the stored pipeline to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Basis {
@@ -14,6 +16,10 @@ pub enum Basis {
 impl Basis {
     pub(crate) fn of(spec: Option<&PipelineSpec>) -> Self {
         spec.map_or(Self::Nothing, |spec| Self::Generation(spec.generation))
+    }
+
+    pub(crate) fn check(self, stored: Option<&PipelineSpec>) -> Result<(), Refusal> {
+        if self == Self::Anything || self == Self::of(stored) { Ok(()) } else { Err(Refusal::Outdated) }
     }
 }
 

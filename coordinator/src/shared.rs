@@ -42,6 +42,8 @@ pub struct SharedState {
     url: Option<String>,
     /// By name, with their revisions.
     records: BTreeMap<String, (u64, String)>,
+    /// The sessions that were signed out here, and are yet to be stored.
+    unstored: BTreeMap<String, i64>,
 }
 
 impl SharedState {
@@ -49,7 +51,8 @@ impl SharedState {
     pub fn open(store: Box<dyn SharedStore>, key: Key, url: String) -> Result<Self> {
         store.create()?;
         store.replace(HEADER, None, Some(&key.seal(&PipelineSpec::default())?))?;
-        let mut state = Self { store, key, url: Some(url), records: BTreeMap::new() };
+        let mut state =
+            Self { store, key, url: Some(url), records: BTreeMap::new(), unstored: BTreeMap::new() };
         state.read()?;
         Ok(state)
     }
@@ -57,9 +60,13 @@ impl SharedState {
     /// Copies the folder's pipelines, unless it has been imported before. One that the store has already stays as it is.
     pub fn import(&mut self, folder: &DataFolder) -> Result<()> {
         let (mark, pipelines) = (format!("{IMPORTED}{}", folder.identity()), folder.read()?);
-        if pipelines.is_empty() || self.records.contains_key(&mark) {
+        if self.records.contains_key(&mark) {
             return Ok(());
         }
+        if pipelines.is_empty() {
+            tracing::info!("`--data-dir` has no pipelines to import");
+        }
+        folder.ended_sessions()?.into_iter().try_for_each(|(id, until)| self.end_session(id, until))?;
         for spec in pipelines {
             if self.store.replace(&format!("{PIPELINE}{}", spec.name), None, Some(&self.key.seal(&spec)?))? {
                 tracing::info!(pipeline = spec.name, "imported from the data folder");
@@ -124,12 +131,27 @@ impl SharedState {
         self.live(SIGNED_OUT)
     }
 
-    pub(crate) fn end_session(&self, id: &str, until: i64) -> Result<()> {
-        self.store.replace(&format!("{SIGNED_OUT}{id}"), None, Some(&until.to_string())).map(drop)
+    /// After a fault, [`Self::keep_up`] tries again.
+    pub(crate) fn end_session(&mut self, id: String, until: i64) -> Result<()> {
+        self.unstored.insert(id, until);
+        self.store_sign_outs()
     }
 
-    /// Tells the others of this coordinator, and deletes the records that have lapsed.
-    pub(crate) fn keep_up(&self) -> Result<()> {
+    fn store_sign_outs(&mut self) -> Result<()> {
+        while let Some(session) = self.unstored.first_entry() {
+            self.store.replace(
+                &format!("{SIGNED_OUT}{}", session.key()),
+                None,
+                Some(&session.get().to_string()),
+            )?;
+            session.remove();
+        }
+        Ok(())
+    }
+
+    /// Tells the others of this coordinator and its sign-outs, and deletes the records that have lapsed.
+    pub(crate) fn keep_up(&mut self) -> Result<()> {
+        self.store_sign_outs()?;
         let now = Utc::now().timestamp();
         for (name, (revision, text)) in &self.records {
             let lapses = name.starts_with(COORDINATOR) || name.starts_with(SIGNED_OUT);

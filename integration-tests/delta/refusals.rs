@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::stores::{behind_proxy, in_azure, in_folder};
-use crate::harness::{Cluster, Fault, Lake, Pipeline};
+use crate::harness::{Cluster, Fault, Lake, Pipeline, run_in};
 
 in_every_store!(a_table_of_another_writer_is_left_alone, a_lost_ledger_is_refused_until_a_rebuild);
 
@@ -49,6 +49,34 @@ fn an_older_ledger_is_refused_until_a_rebuild() {
     // The ledger must not catch up by failing.
     assert_refused(&p, &["ledger", ADVICE]);
     assert_restored_by_the_advice(&p, &["2", "3", "9"]);
+}
+
+#[test]
+fn a_table_that_is_older_than_its_ledger_fails_every_sync_until_a_rebuild() {
+    for later_loads in 1..=2 {
+        let p = in_folder();
+        p.load("a.csv", "id\n1\n");
+        let Lake::Folder(lake) = p.lake() else { unreachable!() };
+        run_in(lake, "cp -r root ../backup").expect(0);
+        (0..later_loads).for_each(|number| drop(p.load(&format!("{number}.csv"), "id\n2\n")));
+        run_in(lake, "rm -r root").expect(0);
+        run_in(lake, "mv ../backup root").expect(0);
+
+        p.failing_sync().mentions(&["someone changed table", "resync --rebuild"]);
+        assert_eq!(p.table().values("id"), ["1"]);
+        p.call(&["resync", "--rebuild"]).expect(0);
+        p.sync();
+        assert_eq!(p.table().count(), 1 + later_loads);
+    }
+}
+
+#[test]
+fn check_reaches_the_store() {
+    let mut p = in_azure();
+    p.put("a.csv", "id\n1\n");
+    p.call(&["check"]).expect(0);
+    p.config["destination"]["url"] = json!("delta:az://absent/lake");
+    p.call(&["check"]).expect(1).mentions(&["container"]);
 }
 
 #[track_caller]

@@ -72,7 +72,8 @@ fn a_decimal_column_grows_in_steps_and_rounds_nothing() {
     ];
     for (number, (scale, kind)) in steps.into_iter().enumerate() {
         values.push(format!("-12.{}", "7".repeat(scale)));
-        p.load(&format!("{number}.csv"), format!("n\n{}\n", values[number]));
+        p.put(&format!("{number}.csv"), format!("n\n{}\n", values[number]));
+        assert_eq!(p.call(&["sync"]).expect(0).stderr.contains("is now a string"), kind == "string");
         assert_eq!(types(&p), [kind], "after {scale} places");
         assert_eq!(p.table().values("n"), values);
     }

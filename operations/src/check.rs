@@ -74,6 +74,10 @@ impl Operator {
 
     pub(crate) async fn check_destination(&self) -> Result<()> {
         self.loader.tables(TableQuery::Ids(Vec::new())).await?;
+        // That reaches only a lake's ledger. A database is not probed, since one that is read-only will do here.
+        if self.pipeline.destination.is_written_as_delta() {
+            self.loader.probe().await?;
+        }
         Ok(())
     }
 

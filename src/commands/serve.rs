@@ -134,9 +134,16 @@ pub async fn coordinator(
     });
     let heartbeats = listener.access.guard(api::heartbeats(coordinator.clone()));
     let same_site = api::routes(coordinator.clone(), executor, &listener.access).merge(heartbeats);
-    let started = Instant::now();
-    let readiness =
-        Arc::new(move || if started.elapsed() < warm_up { Err("waiting for the nodes") } else { Ok(()) });
+    let (started, watched) = (Instant::now(), coordinator.clone());
+    let readiness = Arc::new(move || {
+        if started.elapsed() < warm_up {
+            Err("waiting for the nodes")
+        } else if watched.is_cut_off() {
+            Err("cut off from the store, which another coordinator can reach")
+        } else {
+            Ok(())
+        }
+    });
     let work = coordinator.follow_store(listener.stop.clone().cancelled_owned());
     listener.serve(NodeRoutes { webhooks: Router::new(), same_site }, readiness, work).await
 }

@@ -102,6 +102,12 @@ async fn scan_and_wait(scanner: &Scanner, options: ScanOptions, progress: &Progr
         .for_each_concurrent(SOURCES_AT_ONCE, |source| scan_source(scanner, source, options, progress))
         .await;
     scanner.queue.drained(ALL_EVENTS).await;
+    // A table may lack rows that the ledger calls loaded, though no load has met it.
+    if let Err(fault) = scanner.loader.probe().await
+        && !is_passing(&fault)
+    {
+        progress.add_error(fault);
+    }
 }
 
 async fn scan_source(scanner: &Scanner, source: &str, options: ScanOptions, progress: &Progress) {

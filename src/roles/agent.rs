@@ -126,6 +126,7 @@ impl Agent {
             loads: self.loads.len() as u32,
             leaving: false,
             takes_prefixes: true,
+            has_fresh_coordinator: false,
             pipelines: pipelines.collect(),
         }
     }

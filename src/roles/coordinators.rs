@@ -24,6 +24,7 @@ struct Known {
     /// By URL: those given, and those that the last answer named.
     channels: BTreeMap<String, Channel>,
     followed: String,
+    is_fresh: bool,
 }
 
 impl Coordinators {
@@ -31,11 +32,12 @@ impl Coordinators {
         let channels =
             given.iter().map(|url| Ok((url.clone(), dialer.channel(url)?))).collect::<Result<_>>()?;
         let followed = given.first().cloned().unwrap_or_default();
-        Ok(Self { dialer, given, known: Mutex::new(Known { channels, followed }) })
+        Ok(Self { dialer, given, known: Mutex::new(Known { channels, followed, is_fresh: false }) })
     }
 
     /// Waits for the others only if the one that it follows fails or is stale, or if the node is leaving.
     pub async fn heartbeat(&self, beat: Beat) -> Result<Assignment> {
+        let beat = Beat { has_fresh_coordinator: self.known().is_fresh, ..beat };
         let send = |(url, channel): (String, Channel)| {
             let call = call(url.clone(), channel, self.dialer.request(beat.clone()));
             (url, blobsluice_tasks::spawn("sending a heartbeat", call))
@@ -55,6 +57,7 @@ impl Coordinators {
             }
         }
         let (url, answer) = best.ok_or_else(|| Fault::bug("the node knows of no coordinator"))?;
+        self.known().is_fresh = rank(&answer) == Some(true);
         answer.inspect(|assignment| self.follow(url, &assignment.coordinators))
     }
 

@@ -39,6 +39,10 @@ impl PostgresStore {
         })
     }
 
+    fn exists(&self) -> Result<bool> {
+        Ok(self.select::<bool>(&format!("select (to_regclass('{TABLE}') is not null)::text"), &[])? == [true])
+    }
+
     /// Each row is a JSON value.
     fn select<T: DeserializeOwned>(&self, sql: &str, parameters: &[&str]) -> Result<Vec<T>> {
         let is_passing = |fault: &Fault| fault.class == Class::Passing;
@@ -50,8 +54,7 @@ impl PostgresStore {
 impl SharedStore for PostgresStore {
     fn create(&self) -> Result<()> {
         // Even `if not exists` needs the right to create.
-        if self.select::<bool>(&format!("select (to_regclass('{TABLE}') is not null)::text"), &[])? == [true]
-        {
+        if self.exists()? {
             return Ok(());
         }
         let create = format!(
@@ -64,9 +67,11 @@ impl SharedStore for PostgresStore {
     }
 
     fn revisions(&self) -> Result<BTreeMap<String, u64>> {
-        let rows =
-            self.select(&format!("select json_build_array(name, revision)::text from {TABLE}"), &[])?;
-        Ok(rows.into_iter().collect::<BTreeMap<String, u64>>())
+        if !self.exists()? {
+            return Ok(BTreeMap::new());
+        }
+        let sql = format!("select json_build_array(name, revision)::text from {TABLE}");
+        Ok(self.select::<(String, u64)>(&sql, &[])?.into_iter().collect())
     }
 
     fn read(&self, names: &[&str]) -> Result<Vec<(String, u64, String)>> {

@@ -133,11 +133,15 @@ impl Destination {
         Ok(resolved.and_then(|url| LakeUrl::parse(url.expose_secret()).ok()))
     }
 
+    /// `false` for a URL that is all a reference, whatever that stands for.
+    pub fn is_written_as_delta(&self) -> bool {
+        self.url.as_ref().is_some_and(|url| url.expose_as_written().starts_with("delta:"))
+    }
+
     /// Refuses what is written so that no cluster can run it. Loaders check what references stand for.
     pub fn check_for_cluster(&self) -> Result<(), Mistake> {
-        let is_delta = self.url.as_ref().is_some_and(|url| url.expose_as_written().starts_with("delta:"));
         match self.ledger.as_ref().map(Secret::expose_as_written) {
-            ledger if is_delta && !ledger.is_some_and(|it| it.starts_with("${")) => {
+            ledger if self.is_written_as_delta() && !ledger.is_some_and(|it| it.starts_with("${")) => {
                 Self::check_shared_ledger(ledger)
             }
             _ => Ok(()),

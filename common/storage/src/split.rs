@@ -2,6 +2,10 @@
 
 /// Bounds the requests that one split adds.
 const MAX_PREFIXES: usize = 128;
+/// Room for one prefix for each digit.
+const MIN_PREFIXES: usize = 10;
+/// A folder that ends the page and has one in so many of its names may fill any number of pages more.
+const LARGE_SHARE: usize = 10;
 /// A listing of fewer pages is not worth the further requests.
 const FEW_PAGES: usize = 4;
 
@@ -14,14 +18,17 @@ pub fn prefixes_for(mut folders: Vec<String>, first_page: &[&str]) -> Option<Vec
         let place = folders.partition_point(|folder| folder.as_str() <= *name).checked_sub(1)?;
         name.starts_with(&folders[place]).then_some(place)
     };
-    let mut seen: Vec<_> = first_page.iter().filter_map(folder_of).collect();
-    seen.dedup();
-    let pages = folders.len() / seen.len().max(1);
-    // One folder that fills the page may fill any number more.
-    if seen.len() > 1 && pages < FEW_PAGES {
+    let places: Vec<_> = first_page.iter().filter_map(folder_of).collect();
+    let seen: Vec<_> = places.chunk_by(usize::eq).map(<[_]>::len).collect();
+    // The other folders may be like the average of those seen, or like the last, whose size is still open.
+    let last = seen.last().copied().unwrap_or(0);
+    let like_last = folders.len().saturating_sub(seen.len()) * last / first_page.len().max(1) + 1;
+    let pages = (folders.len() / seen.len().max(1)).max(like_last);
+    if pages < FEW_PAGES && last * LARGE_SHARE < first_page.len() {
         return None;
     }
-    Some(cover(&folders, (2 * pages).min(MAX_PREFIXES))).filter(|prefixes| prefixes.len() > 1)
+    let most = (2 * pages).clamp(MIN_PREFIXES, MAX_PREFIXES);
+    Some(cover(&folders, most)).filter(|prefixes| prefixes.len() > 1)
 }
 
 /// Groups the sorted folders by how their names start, since a request for each of many small ones would cost more than
@@ -71,6 +78,16 @@ mod tests {
         assert_eq!(count(5000, 500), Some(14));
         assert!(count(5000, 1).is_some_and(|prefixes| (100..=MAX_PREFIXES).contains(&prefixes)));
         assert_eq!(count(3000, 2500), None);
+    }
+
+    #[test]
+    fn small_folders_that_come_first_hide_no_large_ones() {
+        for (all, small, least) in [(3, 2, 3), (7, 1, 7), (134, 34, 100)] {
+            let names = (0..100).map(|number: usize| format!("in/{:04}/{number}", number.min(small)));
+            let names = Vec::from_iter(names);
+            let prefixes = prefixes_for(folders(all), &Vec::from_iter(names.iter().map(String::as_str)));
+            assert!(prefixes.unwrap().len() >= least, "{all} folders");
+        }
     }
 
     #[test]

@@ -61,13 +61,14 @@ async fn apply(
     api.apply(basis(&headers)?, &name, text).await
 }
 
-/// Removes a pipeline. Its tables and its ledger stay.
+/// Removes a pipeline. Its tables and its ledger stay. It takes `If-Match` too.
 #[utoipa::path(
     delete, path = "/pipelines/{name}", params(("name" = String, Path)),
     responses((status = OK, body = Deleted)),
 )]
-async fn delete(State(api): State<Api>, Path(name): Path<String>) -> JsonResult<Deleted> {
-    api.edit(&name, Coordinator::delete).await?;
+async fn delete(State(api): State<Api>, Path(name): Path<String>, headers: HeaderMap) -> JsonResult<Deleted> {
+    let basis = basis(&headers)?;
+    api.edit(&name, move |coordinator, name| coordinator.delete_on(basis, name)).await?;
     api.executor.forget(&name).await;
     Ok(Json(Deleted { deleted: name }))
 }

@@ -1,10 +1,11 @@
 //! A lake and a ledger, as one Destination.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use blobsluice_config::{DestinationKind, Pipeline, Resolver};
+use blobsluice_config::{DestinationKind, Pipeline, Resolver, is_implied_name};
+use blobsluice_model::digest::digest;
 use blobsluice_model::load::TableQuery;
 use blobsluice_model::table::TableName;
 use blobsluice_model::{Class, Fault};
@@ -56,11 +57,18 @@ impl DeltaDestination {
                 Box::new(Sqlite::in_own_folder(folder.join(LEDGER_SCHEMA).join("ledger.db")))
             }
             (None, None) => {
-                Box::new(Sqlite::new(&format!("sqlite:{}.db", pipeline.name), LEDGER_KEY, resolver)?)
+                // A name that comes from `--from` is the same for every `--to`.
+                let name = &pipeline.name;
+                let file = if is_implied_name(name) {
+                    format!("{name}-{}", &digest([lake.identity()])[..8])
+                } else {
+                    name.clone()
+                };
+                Box::new(Sqlite::new(&format!("sqlite:{file}.db"), LEDGER_KEY, resolver)?)
             }
         };
         let (options, pipeline) = (Options::of(settings), pipeline.name.clone());
-        let (known, published) = Default::default();
+        let (known, published, troubled) = Default::default();
         Ok(Self(Arc::new(Tables {
             lake,
             options,
@@ -70,7 +78,12 @@ impl DeltaDestination {
             place,
             known,
             published,
+            troubled,
         })))
+    }
+
+    fn troubled(&self) -> MutexGuard<'_, HashSet<String>> {
+        self.0.troubled.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The pipeline's tables that have not been dropped.
@@ -83,9 +96,9 @@ impl DeltaDestination {
     async fn keep_up_table(&self, record: TableRecord) -> Result<()> {
         let (table, marker) = (self.0.get(&record.table.name), record.required_marker()?);
         let view = self.0.catch_up(&table, marker).await?;
-        // It must not fail, or the `resync` that mends the table could not start.
-        if let Err(fault) = view.require_writable(&record.table.name) {
-            tracing::warn!(pipeline = record.pipeline, "{fault}");
+        // It must not fail, or the `resync` that mends the table could not start. `probe` tells of it.
+        if view.require_writable(&record.table.name).is_err() {
+            self.troubled().insert(record.table.key.id());
         }
         self.0.keep_up(&table, marker, &view).await;
         Ok(())
@@ -112,7 +125,17 @@ impl TransactionalDestination for DeltaDestination {
     }
 
     async fn probe(&self) -> Result<()> {
-        Ok(self.0.lake.probe().await?)
+        self.0.lake.probe().await?;
+        let ids = Vec::from_iter(self.troubled().clone());
+        if ids.is_empty() {
+            return Ok(());
+        }
+        for record in self.records(&TableQuery::Ids(ids.clone())).await? {
+            let name = &record.table.name;
+            self.0.catch_up(&self.0.get(name), record.required_marker()?).await?.require_writable(name)?;
+        }
+        self.troubled().retain(|id| !ids.contains(id));
+        Ok(())
     }
 
     async fn publish(&self) -> Result<()> {

@@ -23,7 +23,7 @@ pub struct Draft {
     folder: Folder,
     /// `None` if there is no table yet.
     pub base: Option<Arc<Snapshot>>,
-    shape: Shape,
+    pub shape: Shape,
     pub parts: Vec<Part>,
     /// The files that it has written itself.
     pub scrap: Scrap,

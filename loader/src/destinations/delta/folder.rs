@@ -36,6 +36,11 @@ impl Folder {
         Ok(self.path(&relative))
     }
 
+    /// Fails with [`Self::gone`] unless the data file is there.
+    pub async fn require(&self, logged: String) -> Result<()> {
+        if self.lake.exists(&self.path_of(&logged)?).await? { Ok(()) } else { Err(self.gone(&logged)) }
+    }
+
     /// Someone may have replaced and deleted the file since the log was read, so the caller reads the log again.
     pub fn gone(&self, logged: &str) -> Fault {
         Fault::moved(format!("its data file {logged} is gone"))

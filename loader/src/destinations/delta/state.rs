@@ -55,7 +55,8 @@ impl View {
         view.refusal = protocol::unsupported(&snapshot).map(|demand| {
             Fault::needs_person(
                 format!("table {} has {demand}, which blobsluice does not support", view.table.name),
-                "undo that, or delete the table's folder so that its files are loaded again",
+                "undo that, and lower any writer version that it raised; or delete the table's folder, and it is filled \
+                 anew from only the files that are there now",
             )
         });
         let has_gap = backlog.changes.first().is_some_and(|(number, _)| *number != view.published + 1);

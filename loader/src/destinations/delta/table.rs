@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use blobsluice_model::{Class, Fault};
 use blobsluice_tasks::Backoff;
+use futures::future::try_join_all;
 
 use super::change::{Change, Start};
-use super::data::deletion_vector;
+use super::data::{PRECISION, deletion_vector};
 use super::draft::Draft;
 use super::folder::{DATA, Folder, Scrap};
 use super::heartbeat;
@@ -127,6 +128,9 @@ impl DeltaTable {
         // A table's first version is empty, so that its folder is never taken for another's while rows are written.
         let count = if backlog.changes[0].1.start == Start::Created { 1 } else { backlog.changes.len() };
         let changes = &backlog.changes[..count];
+        let staged = || changes.iter().flat_map(|(_, change)| &change.staged).map(|it| it.file.path.clone());
+        // A table that was restored from a backup lacks them.
+        try_join_all(staged().map(|path| folder.require(path))).await?;
         for (_, change) in &changes[applied..] {
             draft.apply(change).await?;
         }
@@ -142,14 +146,22 @@ impl DeltaTable {
         let files = actions.iter().filter_map(|action| action.add.as_ref());
         let vectors = files.clone().filter_map(|file| deletion_vector::path(file.deletion_vector.as_ref()?));
         let used: HashSet<_> = files.map(|file| file.path.clone()).chain(vectors).collect();
+        let spilled = &draft.shape.decimals_as_strings() - &view.shape.decimals_as_strings();
         let written = draft.scrap.release()?;
         drop(draft);
 
         let is_committed = self.commit(known, actions).await?;
         let mut unused = Scrap::new(folder);
         if is_committed {
-            let staged = changes.iter().flat_map(|(_, change)| &change.staged).map(|it| it.file.path.clone());
-            unused.extend(written.into_iter().chain(staged).filter(|path| !used.contains(path)));
+            for name in spilled {
+                tracing::warn!(
+                    pipeline = record.pipeline,
+                    "column {name} of {} is now a string, since its numbers need more than {PRECISION} digits; for numbers, \
+                     correct them or declare it a `float`, and run `resync --rebuild`",
+                    folder.name
+                );
+            }
+            unused.extend(written.into_iter().chain(staged()).filter(|path| !used.contains(path)));
         } else {
             unused.extend(written);
         }

@@ -1,6 +1,6 @@
 //! A pipeline's tables in one lake, and the ledger that goes with them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use blobsluice_model::table::{Capacity, TableName};
@@ -30,6 +30,8 @@ pub struct Tables {
     pub known: Mutex<HashMap<TableName, Arc<DeltaTable>>>,
     /// By marker, the number of a change that is known to be published.
     pub published: Mutex<HashMap<String, u64>>,
+    /// The ids of the tables that could take no changes when they were last kept up.
+    pub troubled: Mutex<HashSet<String>>,
 }
 
 impl Tables {

@@ -14,7 +14,7 @@ mod values;
 mod writer;
 
 pub use self::scan::{Part, Rows, Scan};
-pub use self::shape::{Field, Shape, Stored, added_columns};
+pub use self::shape::{Field, PRECISION, Shape, Stored, added_columns};
 pub use self::stats::Stats;
 pub use self::values::Values;
 pub use self::writer::Writer;

@@ -1,5 +1,7 @@
 //! The Delta type of each of a table's columns. It does no I/O.
 
+use std::collections::BTreeSet;
+
 use arrow_schema::{DataType, TimeUnit};
 use blobsluice_model::table::Table;
 use blobsluice_model::types::ColumnType;
@@ -97,6 +99,12 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// The names of the decimal columns that no decimal of Delta holds.
+    pub fn decimals_as_strings(&self) -> BTreeSet<String> {
+        let is_spilled = |field: &&Field| field.kind == ColumnType::Decimal && field.stored == Stored::String;
+        self.fields.iter().filter(is_spilled).map(|field| field.name.clone()).collect()
+    }
+
     /// The shape of `table`, where each column whose kind has not changed keeps its type in this one.
     pub fn grown(&self, table: &Table, timestamp_ntz: bool) -> Self {
         let field = |(name, kind): (&str, ColumnType)| match self.field(name) {

@@ -18,8 +18,15 @@ pub fn unsupported(snapshot: &Snapshot) -> Option<String> {
     if let Some(feature) = writer_features.iter().flatten().find(is_unknown) {
         Some(format!("the writer feature `{feature}`"))
     } else if !matches!((min_reader_version, min_writer_version), (1, 1 | 2 | 7) | (3, 7)) {
+        let brought_by = match min_writer_version {
+            3 => " (constraints)",
+            4 => " (the change data feed, or generated columns)",
+            5 => " (column mapping)",
+            6 => " (identity columns)",
+            _ => "",
+        };
         Some(format!(
-            "the features of reader version {min_reader_version} and writer version {min_writer_version}"
+            "reader version {min_reader_version} and writer version {min_writer_version}{brought_by}"
         ))
     } else if snapshot.property("delta.appendOnly").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
         Some("the writer feature `delta.appendOnly`".to_owned())
