@@ -135,6 +135,8 @@ fn an_azure_pipeline_is_created_tested_monitored_and_repaired() {
 
     running.kill();
     let _running = run_empty(&p, port);
+    // The session has outlived the restart.
+    browser.press("Sign out");
     browser.fill("token", "only-looks");
     browser.press("Sign in");
     browser.sees(&["read-only", "cut.csv.gz"]);

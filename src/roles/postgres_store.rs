@@ -33,10 +33,11 @@ impl PostgresStore {
         let answer = tokio::task::block_in_place(|| {
             self.runtime.block_on(async { tokio::time::timeout(DEADLINE, call).await })
         });
-        answer.unwrap_or_else(|_| {
-            let cause = format!("the coordinators' store does not answer within {DEADLINE:?}");
-            Err(Fault::passing(cause).with_remedy("check `--store`"))
-        })
+        let silent =
+            || Fault::passing(format!("the coordinators' store does not answer within {DEADLINE:?}"));
+        let advised =
+            |fault: Fault| if fault.remedy.is_some() { fault } else { fault.with_remedy("check `--store`") };
+        answer.unwrap_or_else(|_| Err(silent())).map_err(advised)
     }
 
     fn exists(&self) -> Result<bool> {

@@ -259,7 +259,7 @@ mod tests {
     #[tokio::test]
     async fn every_name_is_listed_once_however_the_container_is_shared() {
         let mut splits = 0;
-        for seed in 0..60 {
+        for seed in 0..90 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let mut name = |_| {
                 (0..rng.usize(1..8))
