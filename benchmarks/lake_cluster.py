@@ -1,12 +1,11 @@
 """A cluster that writes one Delta table in a folder, with its ledger in PostgreSQL."""
 
+import json
 import os
 import shutil
 import time
 from pathlib import Path
 from statistics import median, quantiles
-
-import psycopg
 
 from lakes import TABLE, check
 from rig import Json, Rig, http, wait
@@ -22,14 +21,14 @@ class Log:
     """Follows a table's log, as a reader would."""
 
     def __init__(self, lake: Path) -> None:
-        self.folder, self.version = lake / TABLE / "_delta_log", 0
+        self.folder, self.version, self.rows = lake / TABLE / "_delta_log", 0, 0
 
-    def has_gained(self, file: str) -> bool:
+    def rows_added(self) -> int:
         while (commit := self.folder / f"{self.version:020}.json").exists():
             self.version += 1
-            if file in commit.read_text():
-                return True
-        return False
+            added = [action["add"] for action in map(json.loads, commit.read_text().splitlines()) if "add" in action]
+            self.rows += sum(json.loads(file["stats"])["numRecords"] for file in added if file["dataChange"])
+        return self.rows
 
 
 def triggered(source: Json, lake: Path, ledger: str) -> Json:
@@ -45,9 +44,9 @@ def triggered(source: Json, lake: Path, ledger: str) -> Json:
 
 def announce(urls: dict[str, str], log: Log, name: str) -> float:
     """Gives the seconds until the file is in the log."""
-    start = time.perf_counter()
+    before, start = log.rows_added(), time.perf_counter()
     http(urls["scanner"] + "/events/bench?key=k", blob_created(name))
-    wait(lambda: log.has_gained(name), pause=0.002)
+    wait(lambda: log.rows_added() > before, pause=0.002)
     return time.perf_counter() - start
 
 
@@ -74,20 +73,15 @@ def files_a_second(rig: Rig, pairs: int, delay: int) -> tuple[float, float]:
         azure(rig, files, ROWS, delay=delay) as source,
         rig.database() as url,
         rig.cluster(pairs) as urls,
-        psycopg.connect(url, autocommit=True) as db,
     ):
         # The first file makes the table, before the clock starts.
         apply(rig, urls, triggered({**source, "blob_patterns": ["first.csv"]}, lake, url))
-        announce(urls, Log(lake), "first.csv")
+        log = Log(lake)
+        announce(urls, log, "first.csv")
         apply(rig, urls, triggered(source, lake, url))
-
-        def loaded() -> int:
-            return int(db.execute("select count(*) from _blobsluice.files where status = 'loaded'").fetchall()[0][0])
-
-        wait(lambda: loaded() > 1)
-        start, idle, before = time.perf_counter(), idle_seconds(), loaded()
-        wait(lambda: loaded() == 1 + files, pause=0.05)
-        wait(lambda: not db.execute("select from _blobsluice.outbox").fetchall())
+        wait(lambda: log.rows_added() > ROWS)
+        start, idle, before = time.perf_counter(), idle_seconds(), log.rows_added() // ROWS
+        wait(lambda: log.rows_added() == (1 + files) * ROWS)
         seconds = time.perf_counter() - start
         cores = (os.cpu_count() or 1) - (idle_seconds() - idle) / seconds
     check(lake, totals(rig, 1 + files, ROWS))

@@ -48,6 +48,12 @@ pub trait Executor: Send {
     /// Has the contract of `Transaction::try_lock`, and is never given an empty set.
     async fn try_lock(&mut self, locks: &Locks) -> Result<bool>;
 
+    /// Takes an exclusive lock for the transaction only if that needs no wait, and says whether it did. It spares
+    /// repeated work and guards nothing, so a database that has one process need not lock.
+    async fn take_turn(&mut self, _name: &str) -> Result<bool> {
+        Ok(true)
+    }
+
     /// Has the contract of `Transaction::heartbeat`. A database where nobody ends another's transaction need do
     /// nothing.
     async fn heartbeat(&mut self) -> Result<()>;

@@ -23,21 +23,24 @@ const MIDDLING_BYTES: u64 = 256 << 10;
 const MIDDLING_FAN_IN: u64 = 64;
 const MOST_FILES: usize = 512;
 
-/// `view` is of an intact table. It does nothing while this process is compacting the table already.
+pub fn is_due(view: &View) -> bool {
+    view.snapshot.as_deref().is_some_and(|snapshot| pick(parts_of(snapshot)).is_some())
+}
+
+/// `view` is of an intact table.
 pub async fn compact(table: &DeltaTable, view: &View) -> Result<()> {
-    let Ok(_turn) = table.compacting.try_lock() else { return Ok(()) };
-    let Some(mut snapshot) = view.snapshot.clone() else { return Ok(()) };
-    while let Some(parts) = pick(parts_of(&snapshot)) {
+    let Some(seen) = &view.snapshot else { return Ok(()) };
+    // Another loader may just have done the work.
+    while let Some(snapshot) = table.snapshot().await?
+        && (&snapshot.metadata, &snapshot.protocol) == (&seen.metadata, &seen.protocol)
+        && let Some(parts) = pick(parts_of(&snapshot))
+    {
         match replace(table, view, &snapshot, &parts).await {
             Ok(true) => {}
             Ok(false) => break,
             // Another writer has replaced and deleted one of the files.
             Err(fault) if fault.class == Class::Moved => break,
             Err(fault) => return Err(fault),
-        }
-        match table.log.lock().await.clone() {
-            Some(latest) if latest.metadata == snapshot.metadata => snapshot = latest,
-            _ => break,
         }
     }
     Ok(())

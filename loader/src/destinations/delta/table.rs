@@ -52,7 +52,7 @@ impl DeltaTable {
     }
 
     /// Reads the latest version, and publishes nothing.
-    pub async fn snapshot(&self) -> Result<Known> {
+    pub async fn snapshot(&self) -> Result<Known, Fault> {
         let mut known = self.log.lock().await;
         log::refresh(&self.folder, &mut known).await?;
         Ok(known.clone())

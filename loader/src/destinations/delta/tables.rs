@@ -10,7 +10,7 @@ use super::folder::Folder;
 use super::options::Options;
 use super::state::View;
 use super::table::DeltaTable;
-use super::{cleanup, compaction};
+use super::{cleanup, compaction, heartbeat};
 use crate::error::{Error, Result};
 use crate::sql::{Connector, SqlSession};
 use crate::transactional::{Access, TableState};
@@ -92,7 +92,15 @@ impl Tables {
         if !is_sound(view) {
             return Ok(());
         }
-        compaction::compact(table, view).await?;
+        if let Ok(_turn) = table.compacting.try_lock()
+            && compaction::is_due(view)
+        {
+            // Every loader that writes to the table finds it due at the same time.
+            let mut ledger = self.ledger(Access::Scratch).await?;
+            if ledger.connection.take_turn(&format!("compaction {marker}")).await? {
+                heartbeat::during(&mut ledger, compaction::compact(table, view)).await??;
+            }
+        }
         if cleanup::take_turn(table) {
             let contents = cleanup::list(&table.folder).await?;
             let view = self.publish(table, marker).await?;

@@ -149,6 +149,10 @@ impl PostgresConnection {
 }
 
 /// An advisory lock is named by a number: the first 64 bits of its name's digest.
+fn lock_number(name: &str) -> String {
+    format!("x'{}'::bigint", &digest([APPLICATION_NAME, name])[..16])
+}
+
 fn lock_statements(locks: &Locks) -> String {
     let mut script = String::new();
     for (name, mode) in locks {
@@ -156,7 +160,7 @@ fn lock_statements(locks: &Locks) -> String {
             LockMode::Shared => "pg_advisory_xact_lock_shared",
             LockMode::Exclusive => "pg_advisory_xact_lock",
         };
-        script += &format!("select {function}(x'{}'::bigint);", &digest([APPLICATION_NAME, name])[..16]);
+        script += &format!("select {function}({});", lock_number(name));
     }
     script
 }
@@ -208,6 +212,11 @@ impl Executor for PostgresConnection {
             }
             result => result.map(|()| true),
         }
+    }
+
+    async fn take_turn(&mut self, name: &str) -> Result<bool> {
+        let sql = format!("select 1 where pg_try_advisory_xact_lock({})", lock_number(name));
+        Ok(!self.query(&sql, &[]).await?.is_empty())
     }
 
     async fn heartbeat(&mut self) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{BooleanArray, RecordBatch};
+use arrow_buffer::BooleanBuffer;
 use arrow_select::filter::filter_record_batch;
 use blobsluice_model::{Fault, Result};
 use roaring::RoaringTreemap;
@@ -76,10 +77,14 @@ impl Scan {
         let Some(mut batch) = self.reader.next().await? else { return Ok(None) };
         let all = self.next_position..self.next_position + batch.num_rows() as u64;
         self.next_position = all.end;
-        let positions: Vec<_> = all.clone().filter(|position| !self.dead.contains(*position)).collect();
+        let mut dead = self.dead.iter();
+        dead.advance_to(all.start);
+        let mut dead = dead.peekable();
+        let is_live: BooleanBuffer =
+            all.clone().map(|position| dead.next_if_eq(&position).is_none()).collect();
+        let positions: Vec<_> = is_live.set_indices().map(|row| all.start + row as u64).collect();
         if positions.len() < batch.num_rows() {
-            let is_live: BooleanArray = all.map(|position| Some(!self.dead.contains(position))).collect();
-            batch = filter_record_batch(&batch, &is_live).map_err(Fault::bug)?;
+            batch = filter_record_batch(&batch, &BooleanArray::from(is_live)).map_err(Fault::bug)?;
         }
         Ok(Some(Rows { batch, positions }))
     }
