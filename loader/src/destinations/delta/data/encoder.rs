@@ -1,5 +1,6 @@
 //! Encodes rows as one Parquet file in memory, with its columns side by side on all cores. It does no I/O.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
@@ -70,7 +71,10 @@ impl ParquetEncoder {
         if self.columns.is_empty() {
             self.columns = self.row_groups.create_column_writers(self.file.flushed_row_groups().len())?;
         }
-        self.columns.par_iter_mut().enumerate().with_max_len(1).try_for_each(|(position, column)| {
+        let mut columns = Vec::from_iter(self.columns.iter_mut().enumerate());
+        // The largest go first, so that no thread is left alone with one at the end.
+        columns.sort_by_cached_key(|(position, _)| Reverse(batches[0][*position].get_buffer_memory_size()));
+        columns.into_iter().par_bridge().try_for_each(|(position, column)| {
             let mut write = |array: &ArrayRef| {
                 compute_leaves(self.schema.field(position), array)?
                     .iter()
