@@ -46,8 +46,8 @@ function countsOf(name, counts) {
 export function nodesPage({ signal }) {
   const row = (/** @type {import("./api.js").ClusterNode} */ node) => {
     const namesOf = (/** @type {string} */ pipeline) => [
-      ...node.shards[pipeline].map(({ source, container }) => [source, container].filter(Boolean).join("/") || "the source's only container, bucket or folder"),
-      ...node.prefixes[pipeline].map((prefix) => `${prefix}…`),
+      ...(node.shards[pipeline] ?? []).map(({ source, container }) => [source, container].filter(Boolean).join("/") || "the source's only container, bucket or folder"),
+      ...(node.prefixes[pipeline] ?? []).map((prefix) => `${prefix}…`),
     ];
     const shares = Object.keys(node.shards).filter((pipeline) => namesOf(pipeline).length).map((pipeline) => {
       const names = namesOf(pipeline);
