@@ -78,7 +78,8 @@ fn a_role_is_renewed_and_any_key_is_listed() {
     p.rule(json!({"nested": true, "no_extension": true}));
     p.sync();
     assert_eq!(p.table().values("__file"), ["/a//b +\u{1}.csv"]);
-    assert_eq!(mock.requests().iter().filter(|asked| asked.field("Action") == "AssumeRole").count(), 3);
+    // The role has always expired, so it is assumed for each of two pages, one look for folders, and one read.
+    assert_eq!(mock.requests().iter().filter(|asked| asked.field("Action") == "AssumeRole").count(), 4);
 }
 
 #[test]

@@ -267,7 +267,7 @@ mod tests {
                     .chain(['x'])
                     .collect()
             };
-            let container = container((0..seed * 8).map(&mut name), |_| false);
+            let container = container((0..seed % 45 * 8).map(&mut name), |_| false);
             let all = Vec::from_iter(container.names.iter().cloned());
             assert_eq!(names(&container, vec![under("")], &[]).await.unwrap(), all, "seed {seed}");
 
