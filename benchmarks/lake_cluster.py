@@ -7,8 +7,10 @@ import time
 from pathlib import Path
 from statistics import median, quantiles
 
+from deltalake import DeltaTable
+
 from lakes import TABLE, check
-from rig import Json, Rig, http, wait
+from rig import Json, Rig, expect, http, wait
 from watching import apply, azure, blob_created
 from workloads import orders
 
@@ -85,6 +87,8 @@ def files_a_second(rig: Rig, pairs: int, delay: int) -> tuple[float, float]:
         seconds = time.perf_counter() - start
         cores = (os.cpu_count() or 1) - (idle_seconds() - idle) / seconds
     check(lake, totals(rig, 1 + files, ROWS))
+    # A table that is never compacted would flatter the rate.
+    expect(len(DeltaTable(lake / TABLE).file_uris()) < max(files, 64), True)
     shutil.rmtree(lake)
     return (1 + files - before) / seconds, cores
 

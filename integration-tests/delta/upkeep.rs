@@ -96,3 +96,10 @@ fn the_retention_of_an_old_file_starts_when_it_is_removed() {
     p.sync();
     assert_eq!(p.delta().select_at(Some(before), "id", ""), [["1"]]);
 }
+
+#[test]
+fn a_table_whose_ledger_is_in_postgres_is_compacted() {
+    let p = Pipeline::postgres().into_local_lake();
+    (0..8).for_each(|number| drop(p.load(&format!("{number}.csv"), "id\n1\n")));
+    assert_eq!((p.delta().live_files().len(), p.table().count()), (1, 8));
+}

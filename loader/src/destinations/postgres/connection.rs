@@ -215,7 +215,7 @@ impl Executor for PostgresConnection {
     }
 
     async fn take_turn(&mut self, name: &str) -> Result<bool> {
-        let sql = format!("select 1 where pg_try_advisory_xact_lock({})", lock_number(name));
+        let sql = format!("select 1::bigint where pg_try_advisory_xact_lock({})", lock_number(name));
         Ok(!self.query(&sql, &[]).await?.is_empty())
     }
 
