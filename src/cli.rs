@@ -38,7 +38,7 @@ pub enum Command {
         #[arg(long)]
         allow_deletes: bool,
     },
-    /// Test the connections, and show each rule's files, tables, columns and first rows
+    /// Show each rule's files, tables, columns and first rows, and find what would stop a sync
     Check(TargetArgs),
     /// Show tables and files with their states, and the causes of failures and rejects
     Status {
@@ -78,8 +78,8 @@ pub enum Command {
         /// Only the files that changed at this time or later
         #[arg(long, value_name = "TIME", value_parser = parse_moment)]
         since: Option<Moment>,
-        /// Also infer the columns of their tables afresh
-        #[arg(long)]
+        /// Also infer the columns of their tables afresh. It loads all their files, so it does not go with --since
+        #[arg(long, conflicts_with = "since")]
         rebuild: bool,
         /// Rebuild even if that drops rows whose files can no longer be read, or the values in columns that you added
         #[arg(long, requires = "rebuild")]
@@ -95,6 +95,42 @@ pub enum Command {
         /// Every file that changed before this time
         #[arg(long, value_name = "TIME", value_parser = parse_moment)]
         before: Option<Moment>,
+    },
+    /// Convert a table's stored values to the types that its rules declare, without their files
+    Retype {
+        #[command(flatten)]
+        target: TargetArgs,
+        /// The table
+        #[arg(long)]
+        table: String,
+    },
+    /// Rename a table or a source, with its rows and its history
+    Rename {
+        /// A pipeline file, or with --coordinator a pipeline's name
+        #[arg(value_name = "FILE_OR_NAME")]
+        pipeline: String,
+        #[command(flatten)]
+        remote: RemoteArgs,
+        /// The table
+        #[arg(long, required_unless_present = "source", conflicts_with = "source")]
+        table: Option<String>,
+        /// The source, or '' for a pipeline's single `source`
+        #[arg(long, value_name = "NAME")]
+        source: Option<String>,
+        /// The new name
+        #[arg(long, value_name = "NAME")]
+        to: String,
+    },
+    /// Drop a pipeline's tables, and their part of the ledger
+    Drop {
+        #[command(flatten)]
+        target: TargetArgs,
+        /// Only this table
+        #[arg(long)]
+        table: Option<String>,
+        /// Do not ask first
+        #[arg(long)]
+        yes: bool,
     },
     /// Keep syncing in one process, with triggers, the API and the console
     Run {
@@ -303,6 +339,9 @@ pub struct AllowArgs {
     /// Let applied pipelines sign in with this node's own cloud identity
     #[arg(long, env = "BLOBSLUICE_ALLOW_IDENTITY")]
     pub allow_identity: bool,
+    /// Let applied pipelines post alerts to this host. `*.example.com` stands for all below that domain
+    #[arg(long, env = "BLOBSLUICE_ALLOW_NOTIFY", value_name = "HOST", value_delimiter = ',')]
+    pub allow_notify: Vec<String>,
 }
 
 #[derive(Args)]

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use blobsluice_alerts::Announcer;
 use blobsluice_config::{Pipeline, Resolver};
-use blobsluice_decoder::Decoder;
+use blobsluice_decoder::{Decoder, stored_value_converter};
 use blobsluice_loader::PipelineLoader;
 use blobsluice_loader::keys::MemoryKeys;
 use blobsluice_model::event::Queue;
@@ -31,7 +32,7 @@ impl Components {
         let pipeline = Arc::new(pipeline.resolving_with(resolver.clone()));
         let loader =
             PipelineLoader::new(pipeline.clone(), resolver.clone(), Arc::new(MemoryKeys::default()), None);
-        Self::new(pipeline, resolver, Arc::new(loader))
+        Self::new(pipeline, resolver, Arc::new(loader.converting_with(stored_value_converter)))
     }
 
     pub fn scanner(&self, queue: Arc<dyn Queue>) -> Scanner {
@@ -41,6 +42,10 @@ impl Components {
             loader: self.loader.clone(),
             queue,
         }
+    }
+
+    pub fn announcer(&self) -> Announcer {
+        Announcer { pipeline: self.pipeline.clone(), loader: self.loader.clone() }
     }
 
     pub fn operator(&self) -> Operator {

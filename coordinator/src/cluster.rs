@@ -4,19 +4,20 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use blobsluice_model::alert::Late;
 use blobsluice_model::digest::digest;
 use blobsluice_model::file::Shard;
 use blobsluice_model::wire::Wire;
 use blobsluice_model::{Class, Fault};
 use blobsluice_operations::{Health, PipelineView};
-use blobsluice_proto::{Beat, PipelineBeat, PipelineSpec, Role};
+use blobsluice_proto::{Announcing, Beat, PipelineBeat, PipelineSpec, Role};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::activity::Activity;
 use crate::refusal::Refusal;
-use crate::rendezvous::{Share, share_of};
+use crate::rendezvous::{Share, announcer_of, share_of};
 use crate::roles::{WORKER_ROLES, has_role, no_node, role_name};
 
 /// A node that has been silent for this long is dropped. Nodes send a heartbeat every second.
@@ -114,6 +115,16 @@ impl Cluster {
         running.map(|spec| (spec.name.clone(), share_of(url, &spec.name, &scanners))).collect()
     }
 
+    /// What the node at `url` needs to know, if it is the one to send the pipeline's alerts.
+    pub fn announcing(&self, url: &str, pipeline: &str) -> Option<Announcing> {
+        let scanners: Vec<_> = self.nodes_with(Role::Scanner).map(|beat| beat.url.as_str()).collect();
+        (announcer_of(pipeline, &scanners) == Some(url)).then(|| Announcing {
+            faults: self.faults(pipeline).pack(),
+            has_scanned: self.reports_on(pipeline).any(|report| report.scanned_at > 0),
+            backlog: self.backlog(pipeline),
+        })
+    }
+
     /// Whether this coordinator cannot reach the store while another can.
     pub fn is_cut_off(&self) -> bool {
         self.store_fault.is_some() && self.nodes.values().any(|node| node.last_beat.has_fresh_coordinator)
@@ -139,7 +150,12 @@ impl Cluster {
 
     pub fn pipeline_view(&self, spec: &PipelineSpec) -> PipelineView {
         let name = &spec.name;
-        let faults = self.faults(name);
+        let mut faults = self.faults(name);
+        faults.extend(
+            self.reports_on(name).flat_map(|report| report.alert_faults.clone()).flat_map(Fault::unpack),
+        );
+        // While the turn passes to another scanner, both report.
+        let late = self.reports_on(name).map(|report| &report.late).find(|late| !late.is_empty());
         // A node that has finished no scan reports 0.
         let scan_times = self.reports_on(name).map(|report| report.scanned_at).filter(|micros| *micros > 0);
         let scanned_at = scan_times.max().and_then(DateTime::from_timestamp_micros);
@@ -166,6 +182,7 @@ impl Cluster {
             loaded_at: activity.and_then(|activity| activity.loaded_at),
             progress: activity.and_then(|activity| activity.progress),
             faults,
+            late: late.into_iter().flatten().cloned().flat_map(Late::unpack).collect(),
         }
     }
 

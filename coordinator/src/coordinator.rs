@@ -295,6 +295,7 @@ impl Coordinator {
             cluster.pipelines.values().map(|spec| without_secrets(spec, &hidden)).collect()
         };
         let shares = cluster.shares_of(&url).into_iter().map(|(pipeline, share)| Share {
+            announcing: cluster.announcing(&url, &pipeline),
             pipeline,
             shards: share.shards.pack(),
             prefixes: Vec::from_iter(share.prefixes).pack(),

@@ -51,6 +51,11 @@ pub fn share_of(url: &str, pipeline: &str, scanners: &[&Beat]) -> Share {
     share
 }
 
+/// The scanner that sends the pipeline's alerts.
+pub fn announcer_of<'a>(pipeline: &str, scanners: &[&'a str]) -> Option<&'a str> {
+    highest(&[pipeline], scanners)
+}
+
 fn highest<'a>(name: &[&str], scanners: &[&'a str]) -> Option<&'a str> {
     scanners.iter().copied().max_by_key(|scanner| digest(name.iter().chain([scanner])))
 }

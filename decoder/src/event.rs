@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use blobsluice_config::{Pipeline, Route};
 use blobsluice_model::event::{FileChange, FileEvent, SMALL_FILE_BYTES};
+use blobsluice_model::file::FileId;
 use blobsluice_model::load::{Claimed, Lease, LeaseAction, Write};
 use blobsluice_model::report::Summary;
 use blobsluice_model::{Class, Fault, Result};
@@ -15,6 +16,7 @@ use futures::future::try_join_all;
 use crate::decoder::Decoder;
 use crate::folder::GuardedFolder;
 use crate::growth;
+use crate::hold::hold;
 use crate::item::{Action, Item, Location};
 use crate::job::{Job, Stop};
 
@@ -30,6 +32,7 @@ const MOVED: Backoff = Backoff::new(Duration::from_millis(1), Duration::from_mil
 const BUSY: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_millis(200));
 /// A lease that is not released within this time is left to lapse.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(1);
+const HOLD_TIMEOUT: Duration = Duration::from_secs(10);
 /// The time between renewals of a lease.
 const RENEWAL: Duration = Duration::from_secs(2);
 
@@ -81,6 +84,11 @@ impl Pending {
 
     fn is_empty(&self) -> bool {
         self.files.is_empty() && self.folders.is_empty()
+    }
+
+    fn file_ids(&self) -> Vec<FileId> {
+        let announced = self.folders.iter().flat_map(|folder| &folder.announced);
+        self.files.iter().map(|file| &file.write.file).chain(announced).cloned().collect()
     }
 
     fn writes(&self) -> impl Iterator<Item = Write> {
@@ -145,6 +153,10 @@ impl Decoder {
             () = recalled => None,
             never = renewing => never,
         };
+        if let Some(Err(fault @ Fault { class: Class::NeedsPerson, .. })) = &ended {
+            // What has stopped the files may stop this too, and the fault is reported either way.
+            let _ = tokio::time::timeout(HOLD_TIMEOUT, hold(self, pending.file_ids(), fault)).await;
+        }
         let _ =
             tokio::time::timeout(RELEASE_TIMEOUT, self.loader.hold(&whole_lease, LeaseAction::Release)).await;
         if let Err(fault) = ended? {

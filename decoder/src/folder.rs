@@ -10,7 +10,7 @@ use blobsluice_config::{OnDeletion, Route};
 use blobsluice_model::event::SMALL_FILE_BYTES;
 use blobsluice_model::file::{FileId, FileVersion, ObjectName, Shard};
 use blobsluice_model::ledger::{FileStatus, LedgerEntry, Outcome};
-use blobsluice_model::load::{FileQuery, Group, Write, pages};
+use blobsluice_model::load::{FileQuery, Group, RowAction, Write, pages};
 use blobsluice_model::report::Summary;
 use blobsluice_model::storage::Scope;
 use blobsluice_model::{Class, Fault, Result};
@@ -272,7 +272,7 @@ fn hold_back_others(items: &mut Vec<Item>) {
             let version = reading.rows.version.clone();
             held(item, version, &stopped)
         }
-        Action::Record { purge: true, .. } => None,
+        Action::Record { rows: RowAction::Purge | RowAction::Mark, .. } => None,
         _ => Some(item),
     };
     *items = std::mem::take(items).into_iter().filter_map(hold_back).collect();

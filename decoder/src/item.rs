@@ -36,7 +36,8 @@ pub enum Action {
     Defer,
     Record {
         outcome: Outcome,
-        purge: bool,
+        /// It is never a write.
+        rows: RowAction,
     },
     Read(ReadPlan),
 }
@@ -140,7 +141,7 @@ impl Item {
         head: u64,
         always: bool,
     ) -> Result<Action> {
-        let record = |outcome| Ok(Action::Record { outcome, purge: false });
+        let record = |outcome| Ok(Action::Record { outcome, rows: RowAction::Keep });
         let (entry, Location { shard, object, route }) = (&self.entry, location);
         let found = match storage.find(shard, object, head).await {
             Ok(Some(found)) => found,
@@ -149,10 +150,14 @@ impl Item {
                 if !always && on_deletion.waits_for_count(entry) {
                     return Ok(Action::Defer);
                 }
-                return Ok(Action::Record {
-                    outcome: Outcome::Absent,
-                    purge: on_deletion != OnDeletion::KeepRows,
-                });
+                let rows = match on_deletion {
+                    OnDeletion::KeepRows => RowAction::Keep,
+                    _ if pipeline.marks_deletion(shard, &object.name, route, &entry.contents) => {
+                        RowAction::Mark
+                    }
+                    _ => RowAction::Purge,
+                };
+                return Ok(Action::Record { outcome: Outcome::Absent, rows });
             }
             // With no version in the ledger, every scan tries again.
             Err(fault) if fault.class == Class::BadFile => {
@@ -203,7 +208,7 @@ impl Item {
         let (entry, version, Location { object, route, .. }) =
             (&self.entry, opened.version.clone(), location);
         let unchanged =
-            |version| Ok(Action::Record { outcome: Outcome::Unchanged { version }, purge: false });
+            |version| Ok(Action::Record { outcome: Outcome::Unchanged { version }, rows: RowAction::Keep });
         let keeps = route.keeps_versions;
         let mut growth = self.growth(pipeline, location, &opened, always).await?;
         let continues = growth.as_ref().is_some_and(|growth| growth.continues);
@@ -291,7 +296,7 @@ impl Item {
     }
 
     pub fn record(&mut self, outcome: Outcome) {
-        self.action = Action::Record { outcome, purge: false };
+        self.action = Action::Record { outcome, rows: RowAction::Keep };
     }
 
     pub fn fail(&mut self, fault: Fault) {
@@ -314,7 +319,7 @@ impl Item {
     pub fn change(&self) -> RowAction {
         match &self.action {
             Action::Read(reading) => RowAction::Write(reading.rows.clone().into()),
-            Action::Record { purge: true, .. } => RowAction::Purge,
+            Action::Record { rows, .. } => rows.clone(),
             _ => RowAction::Keep,
         }
     }

@@ -11,6 +11,7 @@ mod folder;
 mod formats;
 mod growth;
 mod halt;
+mod hold;
 pub mod input;
 mod inspect;
 mod item;
@@ -19,6 +20,7 @@ mod messages;
 mod portion;
 pub mod read;
 mod rejects;
+mod retype;
 mod shaping;
 mod sink;
 #[cfg(test)]
@@ -30,4 +32,5 @@ mod worker;
 
 pub use self::decoder::Decoder;
 pub use self::messages::Messages;
+pub use self::retype::stored_value_converter;
 pub use self::worker::{MAX_DEATHS, Recall, Worker, usual_slots};

@@ -28,4 +28,4 @@ mod tables;
 mod transactional;
 
 pub use self::postgres_client::PostgresClient;
-pub use self::protocol::{NewestPipeline, PipelineLoader};
+pub use self::protocol::{NewConverter, NewestPipeline, PipelineLoader};

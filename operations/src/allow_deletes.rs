@@ -13,7 +13,7 @@ use crate::repair::RepairReport;
 impl Operator {
     /// It allows only the deletions that a scan has reported, and none that comes later.
     pub(crate) async fn allow_deletes(&self) -> Result<RepairReport> {
-        self.loader.prepare().await?;
+        self.prepare().await?;
         let is_missed =
             |entry: &LedgerEntry| entry.status == FileStatus::Held && entry.contents.missed_among.is_some();
         let held = FileQuery { status: Some(FileStatus::Held), ..FileQuery::of(Group::Under(String::new())) };

@@ -1,16 +1,20 @@
-//! `check`: tests the connections, and shows what each rule would load. It writes nothing.
+//! `check`: shows what each rule would load, and finds what would stop that. It changes no table and no ledger.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
 
 use blobsluice_config::delta_warning;
 use blobsluice_model::file::{ObjectName, Shard};
 use blobsluice_model::load::TableQuery;
 use blobsluice_model::report::{FileFailure, Preview};
+use blobsluice_model::table::{Needs, Table};
 use blobsluice_model::{Class, Fault, Result};
 use blobsluice_storage::listing::RoutedFile;
 use blobsluice_storage::unless_silent;
-use futures::{StreamExt, future};
+use futures::{FutureExt, StreamExt, future};
 use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout, timeout_at};
 use utoipa::ToSchema;
 
 use crate::operator::Operator;
@@ -20,6 +24,11 @@ const MAX_MATCHED: usize = 200_000;
 /// The length of each list of file names, table names and warnings.
 const MAX_NAMED: usize = 10;
 const PREVIEWS_PER_RULE: usize = 3;
+/// From the start: until the listing and the reading of the tables end, and until the previews do.
+const LISTING_TIME: Duration = Duration::from_secs(30);
+const SAMPLING_TIME: Duration = Duration::from_secs(45);
+/// For the rest, which makes a minute in all.
+const VETTING_TIME: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[schema(as = Check)]
@@ -33,8 +42,44 @@ pub struct CheckReport {
     /// Warnings that concern no single file.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub warnings: BTreeSet<String>,
+    /// How many files were read, each only at its start.
+    #[serde(default)]
+    pub files_sampled: u64,
+    /// What a sync of those files would change in the Destination, in sentences.
+    #[serde(default)]
+    pub table_changes: Vec<String>,
     pub failures: Vec<FileFailure>,
     pub errors: Vec<Fault>,
+}
+
+/// What the storage has shown.
+#[derive(Serialize, Deserialize)]
+pub struct Sampled {
+    pub report: CheckReport,
+    /// What the sampled files need of their tables.
+    pub needs: Vec<Needs>,
+}
+
+/// What the Destination makes of those needs.
+#[derive(Serialize, Deserialize)]
+pub struct Vetted {
+    pub changes: Vec<String>,
+    pub faults: Vec<Fault>,
+}
+
+impl CheckReport {
+    pub fn add(&mut self, vetted: Vetted) {
+        self.table_changes.extend(vetted.changes);
+        self.add_errors(vetted.faults);
+    }
+
+    pub fn add_errors(&mut self, faults: impl IntoIterator<Item = Fault>) {
+        for fault in faults {
+            if !self.errors.contains(&fault) {
+                self.errors.push(fault);
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -67,21 +112,62 @@ impl RuleCheck {
 
 impl Operator {
     pub(crate) async fn check(&self) -> CheckReport {
-        let (mut report, destination) = future::join(self.check_storage(), self.check_destination()).await;
-        report.errors.extend(destination.err());
+        let tables = self.existing_tables().shared();
+        let (sampled, tables) =
+            future::join(self.sample(tables.clone().map(Result::unwrap_or_default)), tables).await;
+        let Sampled { mut report, needs } = sampled;
+        match tables {
+            Ok(_) => {
+                let (vetted, moved) =
+                    future::join(self.vet(needs), timeout(VETTING_TIME, self.moves().pending())).await;
+                match moved {
+                    Ok(Ok(Some(it))) => report
+                        .table_changes
+                        .push(format!("files would move from `{}*` to `{}*`", it.from, it.to)),
+                    Ok(Err(fault)) => report.add_errors([fault]),
+                    Err(_) if report.errors.is_empty() && vetted.faults.is_empty() => {
+                        report.add_errors([silent("the storage", VETTING_TIME)])
+                    }
+                    Ok(Ok(None)) | Err(_) => {}
+                }
+                report.add(vetted);
+            }
+            Err(fault) => report.add_errors([fault]),
+        }
+        // In a cluster, only scanners need have these secrets.
+        if !self.pipeline.resolver().is_in_cluster() {
+            report.add_errors(self.check_hooks());
+        }
         report
     }
 
-    pub(crate) async fn check_destination(&self) -> Result<()> {
-        self.loader.tables(TableQuery::Ids(Vec::new())).await?;
-        // That reaches only a lake's ledger. A database is not probed, since one that is read-only will do here.
-        if self.pipeline.destination.is_written_as_delta() {
-            self.loader.probe().await?;
-        }
-        Ok(())
+    pub(crate) async fn existing_tables(&self) -> Result<Vec<Table>> {
+        timeout(LISTING_TIME, self.loader.tables(TableQuery::All))
+            .await
+            .unwrap_or_else(|_| Err(silent("the Destination", LISTING_TIME)))
     }
 
-    pub(crate) async fn check_storage(&self) -> CheckReport {
+    pub(crate) async fn vet(&self, needs: Vec<Needs>) -> Vetted {
+        match timeout(VETTING_TIME, self.loader.vet(needs))
+            .await
+            .unwrap_or_else(|_| Err(silent("the Destination", VETTING_TIME)))
+        {
+            Ok(vetting) => Vetted { changes: vetting.changes, faults: vetting.faults },
+            Err(fault) => Vetted { changes: Vec::new(), faults: vec![fault] },
+        }
+    }
+
+    pub(crate) fn check_hooks(&self) -> Vec<Fault> {
+        let resolver = self.pipeline.resolver();
+        let triggers = self.pipeline.triggers.iter().enumerate();
+        let faults =
+            triggers.filter_map(|(index, it)| it.resolve_all(resolver, &format!("triggers[{index}]")).err());
+        faults.chain(blobsluice_alerts::unusable_receivers(&self.pipeline)).collect()
+    }
+
+    /// `tables` gives those that exist.
+    pub(crate) async fn sample(&self, tables: impl Future<Output = Vec<Table>>) -> Sampled {
+        let started = Instant::now();
         let rules = self.pipeline.rules().iter().map(|rule| RuleCheck {
             folder: rule.folder.clone(),
             format: rule.formats.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
@@ -89,15 +175,31 @@ impl Operator {
         });
         let mut report = CheckReport { rules: rules.collect(), ..CheckReport::default() };
         let mut unreachable_sources = BTreeSet::new();
-        for (shard, object) in self.count_files(&mut report).await {
+        let (to_preview, tables) =
+            future::join(self.count_files(&mut report, started + LISTING_TIME), tables).await;
+        let (tables, mut needs) = (Arc::<[Table]>::from(tables), Vec::new());
+        for (shard, object) in to_preview {
             // Each further preview would wait just as long.
             if unreachable_sources.contains(&shard.source) {
                 continue;
             }
-            let previewing = self.inspector.preview(&shard, &object);
-            match unless_silent(&*self.storage, &shard.source, previewing).await.flatten() {
+            let previewing = self.inspector.preview_into(&shard, &object, tables.clone());
+            let previewing = unless_silent(&*self.storage, &shard.source, previewing);
+            let Ok(previews) = timeout_at(started + SAMPLING_TIME, previewing).await else {
+                let cause = format!(
+                    "`check` ran out of time at {}, so later files were not sampled",
+                    shard.path(&object.name)
+                );
+                report.errors.push(Fault::passing(cause).with_remedy("check the storage and the network"));
+                break;
+            };
+            match previews.flatten() {
                 Ok(previews) => {
+                    report.files_sampled += 1;
                     for preview in previews {
+                        if !preview.needs.headers.is_empty() {
+                            preview.needs.clone().add_to(&mut needs);
+                        }
                         let rule = &mut report.rules[preview.rule];
                         // Only opening a workbook shows the tables of its sheets.
                         if self.pipeline.rules()[preview.rule].sheets.is_some()
@@ -109,6 +211,7 @@ impl Operator {
                     }
                 }
                 Err(fault) if fault.class == Class::BadFile => {
+                    report.files_sampled += 1;
                     report
                         .failures
                         .push(FileFailure { file: shard.path(&object.name), error: fault.to_string() });
@@ -122,23 +225,35 @@ impl Operator {
             }
         }
         report.errors.dedup();
-        report
+        Sampled { report, needs }
     }
 
     /// Counts each rule's files into `report`, and returns the files to preview.
-    async fn count_files(&self, report: &mut CheckReport) -> Vec<(Shard, ObjectName)> {
+    async fn count_files(&self, report: &mut CheckReport, deadline: Instant) -> Vec<(Shard, ObjectName)> {
         let mut to_preview = Vec::new();
         let mut matched = 0;
         let mut pages = self.storage_pages();
-        while let Some(page) = pages.next().await {
-            let page = match page {
-                Ok(page) => page,
-                Err(fault) => {
+        let mut has_listed = false;
+        loop {
+            let page = match timeout_at(deadline, pages.next()).await {
+                Ok(Some(Ok(page))) => page,
+                Ok(None) => break,
+                Err(_) if has_listed => {
+                    report.is_partial = true;
+                    break;
+                }
+                Err(_) => {
+                    report.listing_failed = true;
+                    report.errors.push(silent("the storage", LISTING_TIME));
+                    break;
+                }
+                Ok(Some(Err(fault))) => {
                     report.listing_failed = true;
                     report.errors.push(fault);
                     continue;
                 }
             };
+            has_listed = true;
             for name in &page.unmatched {
                 if report.warnings.len() < MAX_NAMED && self.pipeline.is_left_out_as_scratch(name) {
                     report.warnings.extend(delta_warning(&page.shard.path(name)));
@@ -169,4 +284,9 @@ impl Operator {
             None => self.pipeline.rules_reaching(&file.object.name),
         }
     }
+}
+
+fn silent(service: &str, time: Duration) -> Fault {
+    Fault::passing(format!("{service} did not answer within {time:?}"))
+        .with_remedy("check it, and the network")
 }

@@ -2,6 +2,7 @@
 
 use blobsluice_config::Section;
 use blobsluice_model::Result;
+use blobsluice_model::table::{Needs, Table};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
@@ -19,6 +20,14 @@ pub enum DraftOperation {
     Destination,
     /// Does the part of `check` that reads the sources.
     Storage,
+    /// The three steps of `check`: the tables that exist, how files would load into them, and what would stop that.
+    Tables,
+    Sample(Vec<Table>),
+    Vet(Vec<Needs>),
+    /// Resolves the secrets of `triggers` and `notify`.
+    CheckHooks,
+    /// Posts a test message to each receiver, and gives the faults.
+    Notify,
     Browse(FolderLocation),
     /// Gives the public half of the SSH key of the source that has this name.
     PublicKey(String),
@@ -54,8 +63,13 @@ impl DraftOperation {
     /// The section of the pipeline whose secrets this operation does not need.
     pub fn unneeded(&self) -> Section {
         match self {
-            Self::Destination => Section::Sources,
-            Self::Storage | Self::Browse(_) | Self::PublicKey(_) => Section::Destination,
+            Self::Destination | Self::Tables | Self::Vet(_) => Section::Sources,
+            Self::Storage
+            | Self::Sample(_)
+            | Self::CheckHooks
+            | Self::Notify
+            | Self::Browse(_)
+            | Self::PublicKey(_) => Section::Destination,
         }
     }
 }
@@ -65,10 +79,15 @@ impl Operator {
     pub async fn try_draft(&self, operation: DraftOperation) -> Result<Value> {
         Ok(match operation {
             DraftOperation::Destination => {
-                self.check_destination().await?;
+                self.existing_tables().await?;
                 Value::Null
             }
-            DraftOperation::Storage => json!(self.check_storage().await),
+            DraftOperation::Storage => json!(self.sample(async { Vec::new() }).await.report),
+            DraftOperation::Tables => json!(self.existing_tables().await?),
+            DraftOperation::Sample(tables) => json!(self.sample(async { tables }).await),
+            DraftOperation::Vet(needs) => json!(self.vet(needs).await),
+            DraftOperation::CheckHooks => json!(self.check_hooks()),
+            DraftOperation::Notify => json!(blobsluice_alerts::send_test(&self.pipeline).await),
             DraftOperation::Browse(location) => json!(self.browse(location).await?),
             DraftOperation::PublicKey(source) => {
                 json!(PublicKey { public_key: self.storage.public_key(&source)? })

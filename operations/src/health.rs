@@ -1,6 +1,7 @@
 //! The health of a running pipeline. A coordinator works it out, and adds it to the report of `status`.
 
 use blobsluice_model::Fault;
+use blobsluice_model::alert::Late;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -19,6 +20,9 @@ pub struct PipelineView {
     /// Null unless there is a backlog.
     pub progress: Option<Progress>,
     pub faults: Vec<Fault>,
+    /// The rules and partners that do not keep to their `expect`.
+    #[serde(default)]
+    pub late: Vec<Late>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]

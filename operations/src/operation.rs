@@ -3,9 +3,12 @@
 use blobsluice_model::{Fault, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::drop::DropOptions;
 use crate::ledger::{FilesQuery, JournalQuery, TablesQuery};
 use crate::operator::Operator;
+use crate::rename::RenameOptions;
 use crate::resync::ResyncOptions;
+use crate::retype::RetypeOptions;
 use crate::skip::SkipOptions;
 use crate::status::StatusQuery;
 use crate::verify::VerifyOptions;
@@ -23,6 +26,11 @@ pub enum Operation {
     Resync(ResyncOptions),
     Skip(SkipOptions),
     AllowDeletes {},
+    Retype(RetypeOptions),
+    Rename(RenameOptions),
+    Drop(DropOptions),
+    /// The part of `check` that a cluster runs on a scanner: the secrets of `triggers` and `notify`.
+    CheckHooks {},
 }
 
 impl Operator {
@@ -39,6 +47,10 @@ impl Operator {
             Operation::Resync(options) => serde_json::to_value(self.resync(options).await?),
             Operation::Skip(options) => serde_json::to_value(self.skip(options).await?),
             Operation::AllowDeletes {} => serde_json::to_value(self.allow_deletes().await?),
+            Operation::Retype(options) => serde_json::to_value(self.retype(options).await?),
+            Operation::Rename(options) => serde_json::to_value(self.rename(options).await?),
+            Operation::Drop(options) => serde_json::to_value(self.drop_tables(options).await?),
+            Operation::CheckHooks {} => serde_json::to_value(self.check_hooks()),
         }
         .map_err(Fault::bug)
     }

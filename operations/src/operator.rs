@@ -11,6 +11,7 @@ use blobsluice_model::report::Inspector;
 use blobsluice_model::storage::Storage;
 use blobsluice_storage::Markers;
 use blobsluice_storage::listing::{Page, RoutedFile, list_pipeline};
+use blobsluice_storage::moves::Moves;
 use futures::stream::BoxStream;
 
 /// Runs operations on one pipeline.
@@ -30,6 +31,16 @@ pub(crate) struct UnloadedFile<'a> {
 }
 
 impl Operator {
+    /// Readies the Destination as a scan would.
+    pub(crate) async fn prepare(&self) -> Result<()> {
+        self.loader.prepare().await?;
+        self.moves().follow_sources(true).await
+    }
+
+    pub(crate) fn moves(&self) -> Moves<'_> {
+        Moves { pipeline: &self.pipeline, storage: &*self.storage, loader: &*self.loader }
+    }
+
     pub(crate) fn storage_pages(&self) -> BoxStream<'_, Result<Page>> {
         list_pipeline(&self.pipeline, &*self.storage)
     }

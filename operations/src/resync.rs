@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use blobsluice_model::file::FileId;
 use blobsluice_model::ledger::{FileStatus, LedgerEntry, Outcome};
-use blobsluice_model::load::{Group, TableQuery, all_files};
+use blobsluice_model::load::{FileQuery, Group, TableQuery, all_files, pages};
 use blobsluice_model::report::{Summary, counted};
 use blobsluice_model::status_change::{StatusChange, change_statuses};
 use blobsluice_model::table::Table;
@@ -16,6 +16,7 @@ use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::change::{has_name, no_such_table};
 use crate::operator::Operator;
 use crate::repair::{RepairReport, refers_to};
 
@@ -57,8 +58,12 @@ impl ResyncOptions {
 
 impl Operator {
     pub(crate) async fn resync(&self, options: ResyncOptions) -> Result<RepairReport> {
+        if options.rebuild && options.since.is_some() {
+            let cause = "a rebuild loads all of a table's files, so it cannot keep to `--since`";
+            return Err(Fault::needs_person(cause, "leave out one of the two; `--table` narrows a rebuild"));
+        }
         let mut tables = self.loader.tables(TableQuery::All).await?;
-        self.loader.prepare().await?;
+        self.prepare().await?;
         // Preparing takes dropped tables out of the ledger, and adds those that a new ledger finds in a lake.
         tables.extend(self.loader.tables(TableQuery::All).await?);
         let mut table_ids = ids_of_tables_named(&tables, options.table.as_deref())?;
@@ -154,17 +159,33 @@ impl Operator {
     ) -> Result<Summary> {
         let mut summary = Summary::default();
         let mut rebuilt_datasets = BTreeSet::new();
-        for table in self.loader.tables(TableQuery::Ids(Vec::from_iter(table_ids))).await? {
+        let all = self.loader.tables(TableQuery::All).await?;
+        for table in all.iter().filter(|table| table_ids.contains(&table.key.id())) {
             // Rebuilding one table of a dataset rebuilds them all.
             if !table.key.dataset.is_empty() && !rebuilt_datasets.insert(table.key.dataset.clone()) {
                 continue;
             }
             // A file may come to feed the table from elsewhere, so only the first attempt trusts the prefix.
-            let mut prefix = prefixes.of(&table, force);
-            let attempt = || self.inspector.rebuild_under(&table, std::mem::take(&mut prefix), force);
+            let mut prefix = prefixes.of(table, force);
+            let dataset = &table.key.dataset;
+            let subjects = match dataset.as_str() {
+                "" => vec![table.key.id()],
+                _ => all.iter().filter(|it| it.key.dataset == *dataset).map(|it| it.key.id()).collect(),
+            };
+            let rows_before = self.count_rows(&subjects, prefixes).await;
+            let attempt = || self.inspector.rebuild_under(table, std::mem::take(&mut prefix), force);
             let is_retried = |fault: &Fault| matches!(fault.class, Class::Moved | Class::Passing);
             match REBUILD_BACKOFF.retry(is_retried, attempt).await {
-                Ok(rebuilt) => summary.add(rebuilt),
+                Ok(mut rebuilt) => {
+                    match (rows_before, self.count_rows(&subjects, prefixes).await) {
+                        (Ok(before), Ok(after)) => rebuilt.rows_dropped = before.saturating_sub(after),
+                        // A rebuild must be able to mend a table that cannot be read.
+                        (Err(fault), _) | (_, Err(fault)) => {
+                            tracing::warn!("cannot count the rows that {} lost: {fault}", table.name)
+                        }
+                    }
+                    summary.add(rebuilt);
+                }
                 Err(fault) if fault.class == Class::Moved => {
                     summary.add_error(fault.with_remedy("pause the pipeline while it is rebuilt"));
                 }
@@ -172,6 +193,32 @@ impl Operator {
             }
         }
         Ok(summary)
+    }
+
+    /// The rows that the tables with these ids have. It reads a table only where the ledger cannot tell.
+    async fn count_rows(&self, ids: &[String], prefixes: &Prefixes) -> Result<u64> {
+        let mut rows = 0;
+        for table in self.loader.tables(TableQuery::Ids(ids.to_vec())).await? {
+            let id = table.key.id();
+            let tallies = match (table.is_keyed(), table.layout.version) {
+                (true, _) => self.loader.holdings(&id).await?,
+                (false, true) => self.loader.tally(&id).await?,
+                (false, false) => {
+                    let group = Group::FeedingUnder {
+                        table: id.clone(),
+                        prefix: prefixes.of(&table, false).to_owned(),
+                    };
+                    let mut pages = pages(&*self.loader, FileQuery::of(group));
+                    while let Some(page) = pages.try_next().await? {
+                        let fed = page.into_iter().flat_map(|(_, entry)| entry.contents.fed);
+                        rows += fed.filter(|fed| fed.table == id).map(|fed| fed.rows).sum::<u64>();
+                    }
+                    continue;
+                }
+            };
+            rows += tallies.iter().map(|tally| tally.rows).sum::<u64>();
+        }
+        Ok(rows)
     }
 }
 
@@ -199,19 +246,10 @@ impl Prefixes {
 
 /// With no name, the ids of all the tables.
 fn ids_of_tables_named(tables: &[Table], name: Option<&str>) -> Result<BTreeSet<String>> {
-    let named = tables.iter().filter(|table| name.is_none_or(|name| has_name(table, name)));
+    let named = tables.iter().filter(|table| name.is_none_or(|name| has_name(&table.name, name)));
     let ids: BTreeSet<_> = named.map(|table| table.key.id()).collect();
     match name {
-        Some(name) if ids.is_empty() => {
-            Err(Fault::needs_person(format!("the pipeline has no table {name}"), "`status` lists its tables"))
-        }
+        Some(name) if ids.is_empty() => Err(no_such_table(name)),
         _ => Ok(ids),
     }
-}
-
-/// A table goes by `schema.name`, by its bare name, and by `schema__name`, as SQLite has it.
-fn has_name(table: &Table, name: &str) -> bool {
-    name == table.name.to_string()
-        || name == table.name.name
-        || name == format!("{}__{}", table.name.schema, table.name.name)
 }

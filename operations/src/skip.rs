@@ -37,7 +37,7 @@ impl Operator {
                 "give `file` or `before`",
             ));
         }
-        self.loader.prepare().await?;
+        self.prepare().await?;
         let mut skipped = self.skip_listed(&options).await?;
         if let Some(path) = &options.file
             && skipped == 0

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use blobsluice_config::Pipeline;
+use blobsluice_config::{Arrivals, Pipeline};
+use blobsluice_model::alert::Late;
 use blobsluice_model::file::FileId;
 use blobsluice_model::ledger::{FileStatus, LedgerEntry};
 use blobsluice_model::load::TableQuery;
@@ -54,6 +55,12 @@ pub struct StatusReport {
     pub rejects: Vec<RejectReport>,
     pub history: Vec<HistoryEntry>,
     pub errors: Vec<Fault>,
+    /// The rules and partners that do not keep to their `expect`.
+    #[serde(default)]
+    pub late: Vec<Late>,
+    /// Why receivers of `notify` did not take their alerts at the last attempt.
+    #[serde(default)]
+    pub alert_faults: Vec<Fault>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -113,7 +120,8 @@ impl Operator {
         let report = builder.finish();
         let mut journal = self.loader.journal(query.limit, query.file.clone()).await?;
         journal.history.truncate(query.limit as usize);
-        Ok(StatusReport { history: journal.history, rejects: journal.rejects, ..report })
+        let alert_faults = blobsluice_alerts::recorded_faults(&self.pipeline, &*self.loader).await?;
+        Ok(StatusReport { alert_faults, history: journal.history, rejects: journal.rejects, ..report })
     }
 
     /// Also returns the faults of the sources that could not be listed, which do not stop the report.
@@ -143,6 +151,7 @@ struct ReportBuilder<'a> {
     query: &'a StatusQuery,
     report: StatusReport,
     tables_by_id: HashMap<String, TableState>,
+    arrivals: Arrivals<'a>,
 }
 
 impl<'a> ReportBuilder<'a> {
@@ -153,13 +162,20 @@ impl<'a> ReportBuilder<'a> {
             ..TableState::default()
         };
         let tables_by_id = tables.iter().map(|table| (table.key.id(), state(table))).collect();
-        Self { pipeline, query, report: StatusReport::default(), tables_by_id }
+        Self {
+            pipeline,
+            query,
+            report: StatusReport::default(),
+            tables_by_id,
+            arrivals: Arrivals::new(pipeline),
+        }
     }
 
     fn add(&mut self, file: FileId, entry: LedgerEntry) {
         *self.report.file_counts.entry(entry.status).or_default() += 1;
         self.report.rows_rejected += entry.contents.rows_rejected;
         self.add_to_tables(&file, &entry);
+        self.arrivals.add(&file, &entry);
         if self.query.state.is_none_or(|state| state == entry.status)
             && self.query.file.as_ref().is_none_or(|path| *path == file.path)
         {
@@ -207,6 +223,6 @@ impl<'a> ReportBuilder<'a> {
         self.keep_most_urgent_files();
         let mut tables: Vec<_> = self.tables_by_id.into_values().collect();
         tables.sort_by(|a, b| a.table.cmp(&b.table));
-        StatusReport { tables, ..self.report }
+        StatusReport { tables, late: self.arrivals.late(Utc::now()), ..self.report }
     }
 }

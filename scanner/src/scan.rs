@@ -17,6 +17,7 @@ use blobsluice_model::storage::Storage;
 use blobsluice_model::{Fault, Result};
 use blobsluice_storage::Markers;
 use blobsluice_storage::listing::{Page, RoutedFile, list_prefixes};
+use blobsluice_storage::moves::Moves;
 use futures::{StreamExt, TryStreamExt};
 
 use crate::deletions::Deletions;
@@ -67,6 +68,14 @@ pub struct ScanOptions {
 }
 
 impl Scanner {
+    /// Readies the Destination for scans. Only a process's first call moves the files of renamed sources.
+    pub async fn prepare(&self, is_first: bool) -> Result<()> {
+        self.loader.prepare().await?;
+        Moves { pipeline: &self.pipeline, storage: &*self.storage, loader: &*self.loader }
+            .follow_sources(is_first)
+            .await
+    }
+
     /// With `retry_failed`, a file that failed is queued even if it has not changed.
     pub async fn scan(&self, shard: &Shard, retry_failed: bool) -> Scanned {
         self.scan_with(shard, ScanOptions { retry_failed, ..ScanOptions::default() }).await

@@ -349,7 +349,6 @@ impl Watcher {
                 text += &format!(" in {shard_path}");
             }
             tracing::info!(pipeline = self.scanner.pipeline.name, "{text}");
-            self.scanner.loader.note(&text).await?;
         }
         if let Some(fault) = scanned.summary.errors.into_iter().next() {
             return Err(fault);
@@ -374,7 +373,7 @@ impl Watcher {
     async fn prepare_destination(&self) -> Result<()> {
         let mut prepared_at = self.prepared_at.lock().await;
         if prepared_at.is_none_or(|time| time.elapsed() > PREPARED_FOR) {
-            self.scanner.loader.prepare().await?;
+            self.scanner.prepare(prepared_at.is_none()).await?;
             *prepared_at = Some(Instant::now());
         }
         Ok(())

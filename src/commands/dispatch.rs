@@ -3,7 +3,10 @@
 use std::process::ExitCode;
 
 use blobsluice_model::report::Summary;
-use blobsluice_operations::{ResyncOptions, SkipOptions, StatusQuery, VerifyOptions};
+use blobsluice_operations::{
+    DropOptions, Operation, RenameOptions, ResyncOptions, RetypeOptions, SkipOptions, StatusQuery,
+    VerifyOptions,
+};
 use clap::CommandFactory;
 use clap_complete::Shell;
 use serde_json::json;
@@ -11,7 +14,8 @@ use serde_json::json;
 use super::outcome::{Failure, Report};
 use super::pipeline_file::PipelineFile;
 use super::serve::WorkerRole;
-use super::{from, import, init, manage, operate, serve, sync};
+use super::target::Target;
+use super::{change, from, import, init, manage, operate, serve, sync};
 use crate::cli::{Cli, Command};
 
 pub async fn run(cli: Cli) -> ExitCode {
@@ -39,6 +43,19 @@ async fn dispatch(command: Command) -> Result<Report, Failure> {
         }
         Command::Skip { target, file, before } => {
             operate::skip(&target, SkipOptions { file, before: before.map(|moment| moment.0) }).await
+        }
+        Command::Retype { target, table } => {
+            change::change(&Target::of(&target).await?, Operation::Retype(RetypeOptions { table })).await
+        }
+        Command::Rename { pipeline, remote, table, source, to } => {
+            change::change(
+                &Target::new(&pipeline, &remote).await?,
+                Operation::Rename(RenameOptions { table, source, to }),
+            )
+            .await
+        }
+        Command::Drop { target, table, yes } => {
+            change::drop_tables(&Target::of(&target).await?, DropOptions { table, yes }).await
         }
         Command::Apply { file, if_generation, cluster } => {
             manage::apply(&file, if_generation, &cluster).await

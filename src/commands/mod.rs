@@ -1,5 +1,6 @@
 //! The commands. `dispatch` picks one, and `outcome` prints what it returns.
 
+mod change;
 mod client;
 mod connection;
 mod dispatch;
@@ -16,6 +17,7 @@ mod progress;
 mod render;
 mod serve;
 mod sync;
+mod target;
 #[cfg(test)]
 mod tests;
 

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use blobsluice_config::{Mistake, Pipeline, Resolver};
+use blobsluice_config::{Mistake, Pipeline, Resolver, with_variables};
 
 use super::outcome::Failure;
 use crate::wiring::Components;
 
 pub struct PipelineFile {
+    /// With the variables in its names resolved.
     pub text: String,
     pub pipeline: Pipeline,
     /// Allows any reference, and starts relative paths at the file's folder.
@@ -16,8 +17,8 @@ pub struct PipelineFile {
 
 impl PipelineFile {
     pub fn read(path: &Path) -> Result<Self, Failure> {
-        let text = read_text(path)?;
-        let pipeline = Pipeline::parse(&text).map_err(|mistake| Failure::in_file(path, mistake))?;
+        let (pipeline, text) = with_variables(&read_text(path)?, |name| std::env::var(name).ok())
+            .map_err(|mistake| Failure::in_file(path, mistake))?;
         Ok(Self { text, pipeline, resolver: Resolver::trusting(path.parent().unwrap_or(path)) })
     }
 

@@ -2,6 +2,8 @@
 //! and faults.
 
 use blobsluice_coordinator::NodeView;
+use blobsluice_model::Fault;
+use blobsluice_model::alert::Late;
 use blobsluice_model::report::{Preview, counted};
 use blobsluice_operations::{CheckReport, PipelineView, RuleCheck, StatusReport, TableState, VerifyReport};
 use bytesize::ByteSize;
@@ -12,6 +14,7 @@ use crate::log::{self, escape_controls};
 
 const MAX_CELL_CHARS: usize = 100;
 const MAX_UNCHECKED_FILES: usize = 10;
+const MAX_LATE: usize = 10;
 
 pub fn check(report: &CheckReport) -> String {
     let mut text = String::new();
@@ -28,6 +31,11 @@ pub fn check(report: &CheckReport) -> String {
             );
         }
     }
+    text.extend(report.table_changes.iter().map(|change| escape_controls(change) + "\n"));
+    text += &format!(
+        "sampled the start of {}, and a sync reads them all\n",
+        counted(report.files_sampled, "file")
+    );
     for warning in &report.warnings {
         tracing::warn!("{warning}");
     }
@@ -103,16 +111,25 @@ pub fn status(report: &StatusReport) -> String {
         ]
     });
     text += &grid(["rejected from", "line", "reason", "raw"], rejects);
-    text += &grid(
-        ["time", "history"],
-        report.history.iter().map(|entry| [time(entry.at), shortened(&entry.text)]),
-    );
+    text +=
+        &grid(["time", "history"], report.history.iter().map(|entry| [time(entry.at), entry.text.clone()]));
+    text += &grid(["late"], report.late.iter().map(|late| [late.to_string()]));
+    warn_of(&[], &report.alert_faults);
     text += &counted(report.file_counts.values().sum(), "file");
     for (state, count) in &report.file_counts {
         text += &format!(", {count} {state}");
     }
     report.errors.iter().for_each(log::fault);
     text + &format!("; {} rejected\n", counted(report.rows_rejected, "row"))
+}
+
+/// Neither makes a command fail.
+pub fn warn_of(late: &[Late], alert_faults: &[Fault]) {
+    late.iter().take(MAX_LATE).for_each(|late| tracing::warn!("{late}"));
+    if late.len() > MAX_LATE {
+        tracing::warn!("{} more are late; `status` lists them", late.len() - MAX_LATE);
+    }
+    alert_faults.iter().for_each(|fault| tracing::warn!(remedy = fault.remedy, "{}", fault.cause));
 }
 
 fn table_row(table: &TableState) -> [String; 5] {

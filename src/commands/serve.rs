@@ -215,6 +215,7 @@ fn guarded_resolver(allow: AllowArgs) -> Resolver {
         secret_folders: allow.allow_secrets,
         data_folders: allow.allow_folder,
         identity: allow.allow_identity,
+        notify_hosts: allow.allow_notify,
     })
 }
 

@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::outcome::{ExitStatus, Report};
 use super::progress::Progress;
+use super::render;
 use crate::log::PROGRESS_BARS;
 use crate::wiring::Components;
 
@@ -46,14 +47,21 @@ pub async fn sync(components: &Components, already_loaded: Summary, allow_delete
     if summary == (Summary { files_unmatched: summary.files_unmatched, ..Summary::default() }) {
         tracing::warn!("no rule takes any file; `check` shows what each rule looks for");
     }
-    if summary.changed_something()
+    // The history has each failure from when it was new, and a held file is counted again at every sync.
+    if summary.files_loaded + summary.files_deleted + summary.files_superseded > 0
         && !stop.is_cancelled()
         && let Err(fault) = components.loader.note(&format!("sync: {summary}")).await
     {
         tracing::warn!("{fault}");
     }
-    let mut report =
-        Report::new(json!(summary), summary_line(&summary, started.elapsed()), summary.is_success());
+    let line = summary_line(&summary, started.elapsed());
+    let announcer = components.announcer();
+    let announced =
+        stop.run_until_cancelled(announcer.announce_once(&summary.errors)).await.unwrap_or_default();
+    render::warn_of(&announced.late, &announced.faults);
+    let mut json = json!(summary);
+    (json["late"], json["alert_faults"]) = (json!(announced.late), json!(announced.faults));
+    let mut report = Report::new(json, line, summary.is_success());
     if stop.is_cancelled() {
         report.status = ExitStatus::Interrupted;
     }
@@ -94,7 +102,7 @@ async fn scan_and_load(
 
 /// Returns once every event of every scan is finished.
 async fn scan_and_wait(scanner: &Scanner, options: ScanOptions, progress: &Progress) {
-    if let Err(fault) = PREPARE_BACKOFF.retry(is_passing, || scanner.loader.prepare()).await {
+    if let Err(fault) = PREPARE_BACKOFF.retry(is_passing, || scanner.prepare(true)).await {
         return progress.add_error(fault);
     }
     // Sources are scanned side by side, so that one which is slow to fail holds up no other.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use blobsluice_bus::{MemoryQueue, Nats};
 use blobsluice_config::{Pipeline, Resolver};
+use blobsluice_decoder::stored_value_converter;
 use blobsluice_loader::keys::IdempotencyKeys;
 use blobsluice_loader::{NewestPipeline, PipelineLoader};
 use blobsluice_model::event::{Lane, Queue};
@@ -93,7 +94,7 @@ impl AgentConfig {
                 let generation = self.is_in_cluster().then_some(spec.generation);
                 let loader =
                     PipelineLoader::new(pipeline.clone(), resolver.clone(), keys.clone(), generation);
-                Arc::new(loader.following(newest.clone()))
+                Arc::new(loader.following(newest.clone()).converting_with(stored_value_converter))
             }
             LoaderLocation::Assigned(loaders) | LoaderLocation::Balanced(loaders) => Arc::new(RemoteLoader {
                 loaders: loaders.clone(),

@@ -2,6 +2,7 @@
 //! assigns to it.
 
 mod agent;
+mod announcing;
 mod backlog;
 mod config;
 mod coordinator_link;

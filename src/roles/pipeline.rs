@@ -21,6 +21,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Span;
 
+use super::announcing::Announcing;
 use super::backlog::{self, Queues};
 use super::config::AgentConfig;
 use super::outages::Outages;
@@ -56,6 +57,7 @@ struct Scanning {
     watcher: Arc<Watcher>,
     webhook: Arc<Hook>,
     backlog_events: Arc<AtomicU64>,
+    announcing: Announcing,
 }
 
 impl RunningPipeline {
@@ -183,6 +185,7 @@ impl RunningPipeline {
     /// Sets what this node scans, if it is a scanner.
     pub fn assign(&self, share: Share, has_peers: bool) {
         let Some(scanning) = &self.scanning else { return };
+        scanning.announcing.assign(share.announcing);
         let unpacked = |sent: Vec<ShardPrefixes>| sent.into_iter().flat_map(<(Shard, Vec<String>)>::unpack);
         let held = share.shards.into_iter().flat_map(Shard::unpack);
         let mut parts: BTreeMap<_, _> = held.map(|shard| (shard, Prefixes::ALL)).collect();
@@ -204,7 +207,8 @@ impl RunningPipeline {
             ..PipelineBeat::default()
         };
         let mut faults = node_faults.to_vec();
-        if let Some(Scanning { watcher, backlog_events, .. }) = &self.scanning {
+        if let Some(Scanning { watcher, backlog_events, announcing, .. }) = &self.scanning {
+            announcing.report(&mut report);
             faults.extend(watcher.faults());
             report.shards = watcher.discovered_shards().pack();
             report.splits = Vec::from_iter(watcher.splits()).pack();
@@ -220,7 +224,7 @@ impl RunningPipeline {
         // `run` starts its pipelines before it records metrics.
         blobsluice_node::start_counters(&report.name);
         metrics::gauge!("blobsluice_pipeline_faults", "pipeline" => report.name.clone())
-            .set(faults.len() as f64);
+            .set((faults.len() + report.alert_faults.len()) as f64);
         faults.truncate(MAX_FAULTS);
         PipelineBeat { faults: faults.pack(), ..report }
     }
@@ -252,6 +256,11 @@ impl Scanning {
         let measuring =
             backlog::keep_measuring(components.pipeline.name.clone(), queues.clone(), backlog_events.clone());
         blobsluice_tasks::spawn("measuring a backlog", cancel.clone().run_until_cancelled_owned(measuring));
-        Self { webhook: Arc::new(Hook::new(watcher.clone(), resolver.clone())), watcher, backlog_events }
+        Self {
+            webhook: Arc::new(Hook::new(watcher.clone(), resolver.clone())),
+            watcher,
+            backlog_events,
+            announcing: Announcing::start(components.announcer(), cancel),
+        }
     }
 }

@@ -9,7 +9,7 @@ use blobsluice_coordinator::api::{Executor, PROPAGATION_DELAY};
 use blobsluice_coordinator::{Coordinator, no_node};
 use blobsluice_model::{Fault, Result};
 use blobsluice_node::rpc::{Dialer, LARGEST_MESSAGE, fault_of};
-use blobsluice_operations::{DraftOperation, Operation};
+use blobsluice_operations::{CheckReport, DraftOperation, Operation};
 use blobsluice_proto::operator_client::OperatorClient;
 use blobsluice_proto::{self as proto, Role};
 use serde_json::{Value, json};
@@ -35,14 +35,31 @@ impl RemoteExecutor {
 #[async_trait]
 impl Executor for RemoteExecutor {
     async fn operate(&self, pipeline: &str, operation: Operation) -> Result<Value> {
-        let request = json!(operation).to_string();
-        let request = proto::Operation { pipeline: pipeline.to_owned(), request, ..Default::default() };
-        self.call(Role::Decoder, request).await
+        let request = |operation| proto::Operation {
+            pipeline: pipeline.to_owned(),
+            request: json!(operation).to_string(),
+            ..Default::default()
+        };
+        if !matches!(operation, Operation::Check {}) {
+            return self.call(Role::Decoder, request(operation)).await;
+        }
+        let (report, hooks) = tokio::join!(
+            self.call(Role::Decoder, request(operation)),
+            self.call(Role::Scanner, request(Operation::CheckHooks {}))
+        );
+        let mut report: CheckReport = serde_json::from_value(report?).map_err(Fault::bug)?;
+        let faults = hooks.and_then(|faults| serde_json::from_value(faults).map_err(Fault::bug));
+        report.add_errors(faults.unwrap_or_else(|fault| vec![fault]));
+        Ok(json!(report))
     }
 
     async fn try_draft(&self, text: &str, operation: DraftOperation) -> Result<Value> {
         let unneeded = operation.unneeded();
-        let role = if unneeded == Section::Sources { Role::Loader } else { Role::Decoder };
+        let role = match operation {
+            DraftOperation::CheckHooks | DraftOperation::Notify => Role::Scanner,
+            _ if unneeded == Section::Sources => Role::Loader,
+            _ => Role::Decoder,
+        };
         let draft = redacted(text, &[unneeded]).map_err(Fault::bug)?;
         let request = json!(operation).to_string();
         self.call(role, proto::Operation { draft, request, ..Default::default() }).await

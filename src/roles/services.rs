@@ -30,10 +30,8 @@ impl Agent {
         let operations = rpc::route(OperatorServer::from_arc(self.clone()));
         if self.config.has_role(Role::Loader) {
             LoaderService::router(self.clone(), self.loads.clone()).merge(operations)
-        } else if self.config.has_role(Role::Decoder) {
-            operations
         } else {
-            Router::new()
+            operations
         }
     }
 }

@@ -7,6 +7,7 @@ use blobsluice_model::names::normalise;
 use crate::mistake::Mistake;
 use crate::pipeline::Pipeline;
 use crate::pipeline_file::Compression;
+use crate::policies::DeletedFiles;
 use crate::rule::Rule;
 use crate::shaping::OtherColumns;
 use crate::source::{Include, Source};
@@ -46,9 +47,27 @@ fn check_needs(pipeline: &Pipeline, index: usize) -> Result<(), Mistake> {
         let cause = "a source includes versions or snapshots, which belong to no one state of a folder";
         return Err(Mistake::new("ready_when", cause, "remove this key, or those from `include`"));
     }
-    if rule.max_deleted.is_some() && !pipeline.removes_rows(index) {
+    if rule.max_deleted.is_some() && pipeline.deleted_files_of(index) == DeletedFiles::Keep {
         let cause = "the rows of deleted files are kept, so there is nothing to hold back";
         return Err(Mistake::new("max_deleted", cause, "set `deleted_files: remove`, or remove this key"));
+    }
+    check_expect(rule).map_err(|mistake| mistake.under("expect"))
+}
+
+fn check_expect(rule: &Rule) -> Result<(), Mistake> {
+    let Some(expect) = &rule.expect else { return Ok(()) };
+    if expect.every.is_zero() {
+        return Err(Mistake::new("every", "every file would be late", "use a time such as `26h`"));
+    }
+    let Some(per) = expect.per.as_deref().map(normalise) else { return Ok(()) };
+    let is_captured = rule.path.iter().flat_map(|glob| glob.names()).any(|name| normalise(name) == per);
+    if !is_captured && rule.partitions != Some(true) {
+        let remedy = format!("capture it in `path` as `{{{per}}}`, or set `partitions: true`");
+        return Err(Mistake::new("per", format!("`{per}` is no column from the files' paths"), remedy));
+    }
+    if rule.column_for(&per).is_some_and(|(_, column)| column.is_withheld()) {
+        let cause = format!("`{per}` is masked or dropped, and alerts would name its values");
+        return Err(Mistake::new("per", cause, "use another column, or remove this key"));
     }
     Ok(())
 }

@@ -6,10 +6,12 @@ use blobsluice_model::ledger::{Contents, FileStatus, LedgerEntry};
 use crate::pipeline::Pipeline;
 use crate::policies::DeletedFiles;
 use crate::route::Route;
+use crate::rule::Mapping;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnDeletion {
     KeepRows,
+    /// They are taken out, or marked if [`Pipeline::marks_deletion`] says so.
     RemoveRows,
     /// The rule with this index has `max_deleted`, so the rows go only once a scan has counted the deletion.
     RemoveOnceCounted {
@@ -29,7 +31,9 @@ impl Pipeline {
     /// only if the rules of all its members say so.
     pub fn on_deletion(&self, shard: &Shard, name: &str, route: &Route, contents: &Contents) -> OnDeletion {
         let rules = self.rules_of(shard, name, route, contents);
-        if route.dataset_id().is_some() || !rules.iter().all(|rule| self.removes_rows(*rule)) {
+        let keeps = rules.iter().any(|rule| self.deleted_files_of(*rule) == DeletedFiles::Keep);
+        let is_done = contents.is_marked && rules.iter().any(|rule| self.marks_rows(*rule));
+        if route.dataset_id().is_some() || keeps || is_done {
             return OnDeletion::KeepRows;
         }
         match rules.into_iter().find(|rule| self.rules[*rule].max_deleted.is_some()) {
@@ -65,7 +69,21 @@ impl Pipeline {
 
     /// Whether the rule with this index takes out the rows of deleted files.
     pub fn removes_rows(&self, rule: usize) -> bool {
-        self.rules[rule].deleted_files.unwrap_or(self.deleted_files) == DeletedFiles::Remove
+        self.deleted_files_of(rule) == DeletedFiles::Remove
+    }
+
+    /// Whether the tables of the rule with this index have `__deleted_at`.
+    pub fn marks_rows(&self, rule: usize) -> bool {
+        self.deleted_files_of(rule) == DeletedFiles::Mark && self.rules[rule].mapping != Mapping::Datasets
+    }
+
+    /// Whether the rows that [`Self::on_deletion`] would remove are marked instead.
+    pub fn marks_deletion(&self, shard: &Shard, name: &str, route: &Route, contents: &Contents) -> bool {
+        self.rules_of(shard, name, route, contents).into_iter().any(|rule| self.marks_rows(rule))
+    }
+
+    pub(crate) fn deleted_files_of(&self, rule: usize) -> DeletedFiles {
+        self.rules[rule].deleted_files.unwrap_or(self.deleted_files)
     }
 
     /// The index of the file's rule, or for an archive, those of the rules of its members.

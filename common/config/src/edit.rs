@@ -53,7 +53,8 @@ impl Edit {
         let treatment = |pipeline: &Pipeline, name: &str| {
             let route = pipeline.route(&event.shard, name)?;
             let on_deletion = pipeline.on_deletion(&event.shard, name, &route, &Contents::default());
-            Some((route.fingerprint, route.marker, std::mem::discriminant(&on_deletion)))
+            let marks = pipeline.marks_deletion(&event.shard, name, &route, &Contents::default());
+            Some((route.fingerprint, route.marker, std::mem::discriminant(&on_deletion), marks))
         };
         // A marker's event names none of the files that it loads.
         let is_affected = |name: &String| {

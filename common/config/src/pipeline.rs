@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use blobsluice_model::Fault;
+use blobsluice_model::alert::AlertEvent;
 use blobsluice_model::digest::digest;
 use blobsluice_model::table::Layout;
 
@@ -13,11 +14,13 @@ use crate::limits::Limits;
 use crate::marker::Marker;
 use crate::mask::MaskKey;
 use crate::mistake::Mistake;
+use crate::notify::Notify;
 use crate::pipeline_file::{Compression, PipelineFile};
 use crate::policies::{DeletedFiles, UpdatedFiles};
 use crate::router::Router;
 use crate::rule::Rule;
 use crate::source::Source;
+use crate::table_name::UNRESOLVED;
 use crate::template::{Allowed, Resolver, Secret};
 use crate::trigger::Trigger;
 use crate::{validate, yaml};
@@ -35,6 +38,7 @@ pub struct Pipeline {
     pub compression: Compression,
     pub limits: Limits,
     pub triggers: Vec<Trigger>,
+    pub notify: Vec<Notify>,
     pub(crate) rules: Vec<Rule>,
     /// The router of each rule, in the same order.
     pub(crate) routers: Vec<Router>,
@@ -50,7 +54,12 @@ pub struct Pipeline {
 
 impl Pipeline {
     pub fn parse(text: &str) -> Result<Self, Mistake> {
-        Self::checked(yaml::read(text)?).map_err(|mistake| yaml::locate(mistake, text))
+        Self::of_file(yaml::read(text)?, text)
+    }
+
+    /// `text` is what `file` was read from, and gives a mistake its position.
+    pub(crate) fn of_file(file: PipelineFile, text: &str) -> Result<Self, Mistake> {
+        Self::checked(file).map_err(|mistake| yaml::locate(mistake, text))
     }
 
     /// Has `resolver` look up `mask_key` and the keys of `pgp`. Otherwise they can refer to nothing.
@@ -97,6 +106,11 @@ impl Pipeline {
                 router.fixed_tables(rule).into_iter().map(move |table| (table.id(), index))
             })
             .collect()
+    }
+
+    /// Whether some receiver wants to hear of this.
+    pub fn announces(&self, event: AlertEvent) -> bool {
+        self.notify.iter().any(|receiver| receiver.wants(event))
     }
 
     /// Whether some source has a `pgp` key.
@@ -166,7 +180,11 @@ impl Pipeline {
         for (index, trigger) in file.triggers.iter().enumerate() {
             trigger.validate(&sources).map_err(|mistake| mistake.under(&format!("triggers[{index}]")))?;
         }
-        let PipelineFile { updated_files, deleted_files, exclude_tables, triggers, mask_key, .. } = file;
+        for (index, receiver) in file.notify.iter().enumerate() {
+            receiver.validate().map_err(|mistake| mistake.under(&format!("notify[{index}]")))?;
+        }
+        let PipelineFile { updated_files, deleted_files, exclude_tables, triggers, notify, mask_key, .. } =
+            file;
         let pipeline = Self {
             markers: rules.iter().filter_map(|rule| rule.ready_when.clone()).collect(),
             withholds_columns: rules.iter().any(|rule| rule.withheld_columns().next().is_some()),
@@ -184,6 +202,7 @@ impl Pipeline {
             compression,
             limits,
             triggers,
+            notify,
             rules,
             routers,
         };
@@ -216,10 +235,16 @@ fn named_sources(
     }
 }
 
-/// Names stand in file names, URLs and NATS subjects as they are.
+/// Whether a pipeline or a source may have this name. It stands in file names, URLs and NATS subjects as it is.
+pub fn is_plain_name(name: &str) -> bool {
+    (1..=100).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+}
+
 fn check_name(key: &str, name: &str) -> Result<(), Mistake> {
-    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
-    if plain && (1..=100).contains(&name.len()) {
+    if name.contains("${") && key == "name" {
+        return Err(Mistake::new(key, UNRESOLVED, "write the name out, or use `apply`"));
+    }
+    if is_plain_name(name) {
         return Ok(());
     }
     Err(Mistake::new(key, "this cannot be used as a name", "use 1 to 100 ASCII letters, digits, `_` and `-`"))

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::destination::Destination;
 use crate::limits::Limits;
+use crate::notify::Notify;
 use crate::policies::{DeletedFiles, UpdatedFiles};
 use crate::rule::Rule;
 use crate::source::Source;
@@ -47,6 +48,9 @@ pub struct PipelineFile {
     /// How the pipeline hears of a file before its next scan.
     #[serde(default)]
     pub triggers: Vec<Trigger>,
+    /// Webhooks that hear of failures, late files and more.
+    #[serde(default)]
+    pub notify: Vec<Notify>,
     /// The first rule that matches a file takes it.
     pub rules: Vec<Rule>,
 }

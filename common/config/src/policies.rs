@@ -24,4 +24,6 @@ pub enum DeletedFiles {
     Keep,
     /// Its rows are taken out.
     Remove,
+    /// Its rows stay, with `__deleted_at` set until it comes back.
+    Mark,
 }

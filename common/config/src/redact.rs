@@ -32,7 +32,7 @@ const SECRET_KEYS: [&str; 16] = [
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Section {
-    /// The sources, the triggers and `mask_key`.
+    /// The sources, the triggers, `notify` and `mask_key`.
     Sources,
     Destination,
 }
@@ -41,7 +41,8 @@ impl Section {
     pub const ALL: [Self; 2] = [Self::Sources, Self::Destination];
 }
 
-const SECTIONS: [(&str, Section); 5] = [
+const SECTIONS: [(&str, Section); 6] = [
+    ("notify", Section::Sources),
     ("mask_key", Section::Sources),
     ("source", Section::Sources),
     ("sources", Section::Sources),
@@ -139,15 +140,20 @@ pub fn redacted(text: &str, hidden: &[Section]) -> Result<String, Mistake> {
         tree.get_mut(name).into_iter().for_each(|part| hide(part, name, "BLOBSLUICE_VAR"));
     }
     let redacted = format!("{tree:#}");
-    // Read without its types, `007` is the number 7.
-    let key = match (Pipeline::parse(text), Pipeline::parse(&redacted)) {
-        (Ok(first), Ok(again)) if first.settings() == again.settings() => return Ok(redacted),
-        (Ok(first), Ok(again)) => changed_key(&first, &again).unwrap_or_else(|| "rules".to_owned()),
-        (Err(mistake), _) => return Err(mistake),
-        (_, Err(mistake)) => mistake.key,
+    require_same_reading(&Pipeline::parse(text)?, &redacted)
+        .map_err(|mistake| yaml::locate(mistake, text))?;
+    Ok(redacted)
+}
+
+/// `rewritten` is the pipeline's text, read without its types and written again. That makes the number 7 of `007`.
+pub fn require_same_reading(pipeline: &Pipeline, rewritten: &str) -> Result<(), Mistake> {
+    let key = match Pipeline::parse(rewritten) {
+        Ok(again) if pipeline.settings() == again.settings() => return Ok(()),
+        Ok(again) => changed_key(pipeline, &again).unwrap_or_else(|| "rules".to_owned()),
+        Err(mistake) => mistake.key,
     };
     let cause = "some text here could be taken for a number, a boolean or null";
-    Err(yaml::locate(Mistake::new(key, cause, "put it in quotes"), text))
+    Err(Mistake::new(key, cause, "put it in quotes"))
 }
 
 fn changed_key(first: &Pipeline, again: &Pipeline) -> Option<String> {

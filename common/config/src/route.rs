@@ -68,6 +68,18 @@ impl Pipeline {
             return self.archive_route(&file);
         }
         let target = target.filter(|target| !self.excludes(&target.table))?;
+        let rule = &self.rules[target.rule];
+        Some(Route {
+            fingerprint: self.fingerprint(&target),
+            settle: rule.settle(),
+            marker: rule.ready_when.as_ref().map(|marker| marker.path_for(file.folder)),
+            keeps_versions: self.keeps_versions(rule) && target.export_part().is_none(),
+            target: Some(target),
+        })
+    }
+
+    /// That of a file, other than an archive, that goes to this target.
+    pub fn fingerprint(&self, target: &Target) -> String {
         let (rule, table_id) = (&self.rules[target.rule], target.table.id());
         let columns = self.layout_with(self.keeps_versions(rule)).flags();
         let mut parts =
@@ -79,13 +91,7 @@ impl Pipeline {
             parts.extend(self.exclude_tables.iter().map(String::as_bytes));
         }
         parts.extend(self.mask_identity(rule));
-        Some(Route {
-            fingerprint: digest(parts),
-            settle: rule.settle(),
-            marker: rule.ready_when.as_ref().map(|marker| marker.path_for(file.folder)),
-            keeps_versions: self.keeps_versions(rule) && target.export_part().is_none(),
-            target: Some(target),
-        })
+        digest(parts)
     }
 
     fn archive_route(&self, archive: &FileName<'_>) -> Option<Route> {
@@ -251,6 +257,7 @@ impl Pipeline {
                 order_by: rule.order_by.as_deref().map(normalise),
                 single_file: rule.mapping == Mapping::Files,
                 rescued: rule.on_type_conflict == OnTypeConflict::Rescue,
+                deleted_at: self.marks_rows(index),
                 ..shared
             };
             let instalment = named.map(|(_, part)| part);

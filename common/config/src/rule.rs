@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::column::{ColumnRule, EitherForm};
 use crate::condition::Condition;
+use crate::expect::Expect;
 use crate::format::Format;
 use crate::glob::Glob;
 use crate::marker::Marker;
@@ -73,6 +74,9 @@ pub struct Rule {
     /// A file that has grown loads only its new lines.
     #[serde(skip_serializing)]
     pub append_only: bool,
+    /// How often files should arrive. A rule or a partner that is late is shown and announced.
+    #[serde(skip_serializing)]
+    pub expect: Option<Expect>,
 
     /// Whether the first row names the columns. If not, they are `column_1`, `column_2`, ...
     pub header: bool,
@@ -159,6 +163,7 @@ impl Default for Rule {
             max_deleted: None,
             ready_when: None,
             append_only: false,
+            expect: None,
             header: true,
             delimiter: None,
             quote: Symbol("\"".to_owned()),

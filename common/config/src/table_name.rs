@@ -2,6 +2,9 @@
 
 use blobsluice_model::names::{normalise, normalise_part};
 
+pub const UNRESOLVED: &str =
+    "a variable in a name is resolved only by a command that reads the pipeline's file";
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct NameTemplate(Vec<Piece>);
 
@@ -55,6 +58,7 @@ impl NameTemplate {
                 [b'$', digit @ b'1'..=b'9', ..] => (Piece::Group(usize::from(digit - b'0')), 2),
                 _ if rest.starts_with("{dir}") => (Piece::Dir, 5),
                 _ if rest.starts_with("{type}") => (Piece::Type, 6),
+                [b'$', b'{', ..] => return Err(UNRESOLVED.to_owned()),
                 [b'$' | b'{', ..] => return Err(format!("`{rest}` starts with no known placeholder")),
                 _ => {
                     let length = rest.find(['$', '{']).unwrap_or(rest.len());

@@ -92,6 +92,8 @@ pub struct Allowed {
     pub secret_folders: Vec<PathBuf>,
     pub data_folders: Vec<PathBuf>,
     pub identity: bool,
+    /// The hosts that `notify` may post to. `*.example.com` stands for all below that domain.
+    pub notify_hosts: Vec<String>,
 }
 
 fn forbidden(what: &str, key: &str, flag: &str) -> Fault {
@@ -183,6 +185,16 @@ impl Resolver {
     pub fn ambient_identity(&self, key: &str) -> Result<()> {
         let is_allowed = self.allowed.as_ref().is_none_or(|allowed| allowed.identity);
         is_allowed.then_some(()).ok_or_else(|| forbidden("the node's own identity", key, "--allow-identity"))
+    }
+
+    /// Allows posting alerts to this host, which is in lower case.
+    pub fn notify_host(&self, host: &str, key: &str) -> Result<()> {
+        let matches = |allowed: &String| match allowed.to_lowercase().strip_prefix("*.") {
+            Some(domain) => host.ends_with(&format!(".{domain}")),
+            None => host.eq_ignore_ascii_case(allowed),
+        };
+        let is_allowed = self.allowed.as_ref().is_none_or(|allowed| allowed.notify_hosts.iter().any(matches));
+        is_allowed.then_some(()).ok_or_else(|| forbidden("a host", key, "--allow-notify HOST"))
     }
 
     /// A file of the node's own identity, whose path comes from the node's environment and not from a pipeline.

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use blobsluice_model::Fault;
 use schemars::JsonSchema;
+use secrecy::ExposeSecret;
 use serde::Deserialize;
 
 use crate::mistake::Mistake;
 use crate::source::Source;
-use crate::template::{Secret, Template};
+use crate::template::{Resolver, Secret, Template};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields, expecting = "a map with a `type`")]
@@ -74,6 +76,34 @@ impl Trigger {
             .iter()
             .filter(|(name, source)| is_fit(source) && named.as_ref().is_none_or(|it| it == *name));
         fitting.next().filter(|_| fitting.next().is_none()).map(|(name, _)| name.as_str())
+    }
+
+    /// Fails unless every reference in the trigger resolves. `key` is the trigger's path in the pipeline file.
+    pub fn resolve_all(&self, resolver: &Resolver, key: &str) -> Result<(), Fault> {
+        let (secrets, texts) = match self {
+            Self::EventGrid { key, previous_key, entra } => {
+                let texts = entra.iter().flat_map(|it| {
+                    [&it.tenant_id, &it.audience, &it.app_id].into_iter().chain(&it.authority_host)
+                });
+                (vec![("key", key), ("previous_key", previous_key)], texts.collect())
+            }
+            Self::StorageQueue { queue, endpoint, .. } => {
+                (Vec::new(), [queue].into_iter().chain(endpoint).collect())
+            }
+            Self::EventHubs { topic, connection_string, brokers, username, password, consumer_group } => (
+                vec![("connection_string", connection_string), ("password", password)],
+                [topic].into_iter().chain(brokers).chain(username).chain(consumer_group).collect(),
+            ),
+            Self::Sqs { queue, .. } => (Vec::new(), vec![queue]),
+        };
+        for (name, secret) in secrets.into_iter().filter_map(|(name, secret)| Some((name, secret.as_ref()?)))
+        {
+            let key = format!("{key}.{name}");
+            if resolver.secret(secret, &key)?.expose_secret().is_empty() && name == "key" {
+                return Err(Fault::needs_person(format!("`{key}` is empty"), "give it a long random text"));
+            }
+        }
+        texts.into_iter().try_for_each(|text| resolver.text(text, key).map(drop))
     }
 
     pub(crate) fn validate(&self, sources: &BTreeMap<String, Source>) -> Result<(), Mistake> {

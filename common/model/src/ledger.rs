@@ -86,6 +86,12 @@ pub struct Contents {
     /// While `max_deleted` holds back its deletion: how many files its rule had before they went.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub missed_among: Option<u64>,
+    /// Its rows have `__deleted_at` set.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_marked: bool,
+    /// A `failed` alert has been raised for it, and no `recovered` since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_alerted: bool,
 }
 
 /// How far a file under `append_only` has been read.

@@ -4,6 +4,7 @@
 #[macro_use]
 mod deprecated;
 
+pub mod alert;
 pub mod batch;
 pub mod decimal;
 pub mod digest;
@@ -17,6 +18,8 @@ pub mod moment;
 pub mod names;
 pub mod prefixes;
 pub mod report;
+pub mod retype;
+pub mod sources;
 pub mod status_change;
 pub mod storage;
 pub mod table;

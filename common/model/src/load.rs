@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
+use crate::alert::Alert;
 use crate::batch::Batch;
 use crate::fault::{Fault, Result};
 use crate::file::{FileId, FileVersion, Labels};
@@ -12,7 +13,8 @@ use crate::journal::Journal;
 pub use crate::journal::Reject;
 use crate::ledger::{FileStatus, LedgerEntry, Outcome};
 use crate::report::Audit;
-use crate::table::{Needs, Table};
+use crate::sources::FileMove;
+use crate::table::{Needs, Table, TableName};
 
 /// Stands for the rejects where a table's id is asked for.
 pub const REJECTS: &str = "rejects";
@@ -77,6 +79,82 @@ pub trait Loader: Send + Sync {
 
     /// Adds a line to the history, which is durable on return. A repeat adds a second line.
     async fn note(&self, text: &str) -> Result<()>;
+
+    /// Says what would stop loads that have these needs, and how they would change the tables. It changes nothing.
+    async fn vet(&self, _needs: Vec<Needs>) -> Result<Vetting> {
+        Err(unsupported())
+    }
+
+    // Each of the next four is one transaction, waits for the loads of its tables, and says what it did.
+
+    /// Converts the stored values of the table with this id to the types that its rules declare.
+    async fn retype(&self, _table: &str) -> Result<Outline> {
+        Err(unsupported())
+    }
+
+    /// Gives the table with this id the normalised name `to`, with all that the ledger knows of it.
+    async fn rename_table(&self, _table: &str, _to: TableName) -> Result<Outline> {
+        Err(unsupported())
+    }
+
+    /// Changes the start of paths, in the ledger and in `__file`, together with `swap`. If the property is not as
+    /// expected, the fault is `Moved`.
+    async fn move_files(&self, _file_move: FileMove, _swap: PropertySwap) -> Result<Outline> {
+        Err(unsupported())
+    }
+
+    /// Drops the table with this id, and its part of the ledger. With no id, it removes what the ledger has of the
+    /// pipeline apart from its tables.
+    async fn drop_table(&self, _table: Option<String>) -> Result<Outline> {
+        Err(unsupported())
+    }
+
+    /// One of the texts that the ledger keeps for the pipeline, by its name.
+    async fn property(&self, _name: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Returns `false`, and writes nothing, if the property is not as expected.
+    async fn swap_property(&self, _swap: PropertySwap) -> Result<bool> {
+        Err(unsupported())
+    }
+
+    /// The next alerts after the one with this number, each with its own. Numbers become visible in rising order.
+    async fn alerts(&self, _after: u64) -> Result<Vec<(u64, Alert)>> {
+        Ok(Vec::new())
+    }
+
+    /// Removes the alerts up to the one with this number.
+    async fn remove_alerts(&self, _last: u64) -> Result<()> {
+        Err(unsupported())
+    }
+}
+
+fn unsupported() -> Fault {
+    Fault::needs_person("this loader cannot do that", "upgrade blobsluice")
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Vetting {
+    /// A sentence for each table that would be made or changed.
+    pub changes: Vec<String>,
+    pub faults: Vec<Fault>,
+}
+
+/// What a command did, in sentences.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Outline {
+    pub changes: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// Sets a property if it has the `expected` value, and raises the alerts with it. `None` is no value.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PropertySwap {
+    pub name: String,
+    pub expected: Option<String>,
+    pub value: Option<String>,
+    pub alerts: Vec<Alert>,
 }
 
 /// Every page that `query` and those after it give.
@@ -256,6 +334,8 @@ pub enum RowAction {
     Write(Box<NewRows>),
     /// The file's rows are deleted, in every version.
     Purge,
+    /// They stay, with `__deleted_at` set.
+    Mark,
 }
 
 /// What all the new rows of a file have in common.

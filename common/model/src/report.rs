@@ -1,6 +1,7 @@
 //! What the roles tell users.
 
 use std::fmt;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,16 @@ pub trait Inspector: Send + Sync {
     /// Reads the start of a file as a load would, and writes nothing: one preview for a plain file, and one for
     /// each of the first members of an archive that a rule takes.
     async fn preview(&self, shard: &Shard, object: &ObjectName) -> Result<Vec<Preview>>;
+
+    /// Like [`Self::preview`], with the columns and types of those `tables` that the file feeds.
+    async fn preview_into(
+        &self,
+        shard: &Shard,
+        object: &ObjectName,
+        _tables: Arc<[Table]>,
+    ) -> Result<Vec<Preview>> {
+        self.preview(shard, object).await
+    }
 
     /// Reads the files of a table again, and tells of each whose rows the table does not hold as they are.
     async fn compare(&self, table: &Table) -> Result<Comparison>;
@@ -120,6 +131,9 @@ pub struct Summary {
     /// Left out by a rule, as by `skip_rows`.
     #[serde(default)]
     pub rows_skipped: u64,
+    /// Rows that a table had before a rebuild, and not after it.
+    #[serde(default)]
+    pub rows_dropped: u64,
     pub bytes_read: u64,
     pub failures: Vec<FileFailure>,
     /// What stopped work without being a file's fault.
@@ -140,6 +154,7 @@ impl Summary {
         self.files_superseded += other.files_superseded;
         self.files_unmatched += other.files_unmatched;
         self.rows_skipped += other.rows_skipped;
+        self.rows_dropped += other.rows_dropped;
         self.rows_loaded += other.rows_loaded;
         self.rows_rejected += other.rows_rejected;
         self.bytes_read += other.bytes_read;
@@ -176,7 +191,11 @@ impl fmt::Display for Summary {
         for (count, what) in others.into_iter().filter(|(count, _)| *count > 0) {
             write!(out, ", {count} {what}")?;
         }
-        let rows = [(self.rows_rejected, "rejected"), (self.rows_skipped, "skipped")];
+        let rows = [
+            (self.rows_rejected, "rejected"),
+            (self.rows_skipped, "skipped"),
+            (self.rows_dropped, "dropped"),
+        ];
         for (count, what) in rows.into_iter().filter(|(count, _)| *count > 0) {
             write!(out, ", {} {what}", counted(count, "row"))?;
         }

@@ -10,6 +10,7 @@ use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 use crate::fault::{Fault, Result};
 use crate::file::{FileVersion, Labels, ObjectName, Shard};
 use crate::prefixes::Prefixes;
+use crate::sources::Location;
 
 /// The sources of one pipeline. Each call retries passing faults for a short while before it reports one.
 #[async_trait]
@@ -66,6 +67,11 @@ pub trait Storage: Send + Sync {
     /// passes. For a source with several containers, a shard with no container stands for the whole source.
     async fn probe(&self, shard: &Shard) -> Result<()> {
         self.browse(shard, "").await.map(drop)
+    }
+
+    /// Where the named source lies. It makes no request.
+    async fn location(&self, _source: &str) -> Result<Location> {
+        Err(Fault::bug("this storage cannot say where it lies"))
     }
 
     /// The public half of the key of the named source's SSH tunnel.

@@ -35,6 +35,9 @@ const RESERVED: [&str; 17] = [
     "xmin",
 ];
 
+/// Reserved only in tables that have it, since a file's column of this name keeps it in any other.
+pub const DELETED_AT: &str = "__deleted_at";
+
 /// The table that a rule asks for. The name that it gets can differ: see [`Table::name`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TableKey {
@@ -54,6 +57,12 @@ impl TableKey {
     /// The table's identity within its pipeline.
     pub fn id(&self) -> String {
         digest([&self.schema, &self.name, &self.origin, &self.dataset])
+    }
+
+    /// The key that a rule gives the table once its `schema` and `table` spell out this name.
+    pub fn renamed(&self, to: &TableName) -> Self {
+        let plain = Self { schema: to.schema.clone(), name: to.name.clone(), ..Self::default() };
+        if self.dataset.is_empty() { plain } else { Self { dataset: plain.id(), ..plain } }
     }
 
     /// The table of one client of this dataset.
@@ -91,6 +100,8 @@ pub struct Layout {
     pub metadata: bool,
     pub tags: bool,
     pub rescued: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub deleted_at: bool,
 }
 
 impl Layout {
@@ -114,6 +125,7 @@ impl Layout {
             metadata: self.metadata || other.metadata,
             tags: self.tags || other.tags,
             rescued: self.rescued || other.rescued,
+            deleted_at: self.deleted_at || other.deleted_at,
         }
     }
 }
@@ -173,7 +185,7 @@ impl Column {
 }
 
 /// What some files need of one table.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Needs {
     pub key: TableKey,
     pub layout: Layout,
@@ -181,7 +193,7 @@ pub struct Needs {
     pub headers: Vec<Vec<Field>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Field {
     /// As the file spells it. The reader has replaced a blank name by `column_N`.
     pub name: String,
@@ -192,7 +204,10 @@ pub struct Field {
 }
 
 /// What a field asks of a column that already has another type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Demand {
     /// The column becomes the join of both types.
@@ -297,6 +312,15 @@ impl Table {
                 Fault::new(class, cause).with_remedy("check `key`; if it is right, run `resync --rebuild`")
             );
         }
+        if needs.layout.deleted_at && self.columns.iter().any(|column| column.name == DELETED_AT) {
+            return Err(Fault::needs_person(
+                format!(
+                    "table {} has a column {DELETED_AT} from its files, so it cannot be marked",
+                    self.name
+                ),
+                "choose another `deleted_files`, or run `resync --rebuild`, which gives that column a suffix",
+            ));
+        }
         let mut table = Self { layout: self.layout.merged(&needs.layout), ..self.clone() };
         needs.headers.iter().try_for_each(|fields| table.admit(fields))?;
         let was_float = |at: usize| self.columns.get(at).is_some_and(|it| it.kind == ColumnType::Float);
@@ -357,6 +381,7 @@ impl Table {
         let own_names: HashSet<String> = fields.iter().map(|field| normalise(&field.name)).collect();
         let mut used: HashSet<String> = self.columns.iter().map(|column| column.name.clone()).collect();
         used.extend(RESERVED.map(str::to_owned));
+        used.extend(self.layout.deleted_at.then(|| DELETED_AT.to_owned()));
         for (field, position) in fields.iter().zip(bound) {
             match position {
                 Some(position) => self.retype(position, field)?,
@@ -388,7 +413,7 @@ impl Table {
                         "column {} of {} is {}, and cannot become the declared {}",
                         column.name, self.name, column.kind, field.kind
                     ),
-                    "change `columns`, or run `resync --rebuild`",
+                    "change `columns`; or run `retype`, which converts the stored values, or `resync --rebuild`",
                 ));
             }
             _ => column.kind = column.joined(field.kind),

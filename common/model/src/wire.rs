@@ -3,12 +3,14 @@
 use blobsluice_proto::{self as proto, Nothing, group, part, planned_file, planned_table};
 use chrono::{DateTime, Utc};
 
+use crate::alert::{Alert, AlertEvent, AlertItem, Late};
 use crate::event::{FileChange, FileEvent};
 use crate::fault::{Class, Fault, Result};
 use crate::file::{FileId, FileVersion, Labels, ObjectName, Shard};
 use crate::ledger::{Contents, FileStatus, LedgerEntry, Outcome, Progress, TableRows};
 use crate::load::*;
 use crate::report::{Audit, Comparison, Difference, HistoryEntry, Journal, RejectReport};
+use crate::sources::FileMove;
 use crate::table::{Capacity, Column, Demand, Field, Layout, Needs, Table, TableKey, TableName};
 use crate::types::ColumnType;
 
@@ -64,10 +66,12 @@ macro_rules! scalars {
     };
 }
 
-scalars!(bool, u32, u64, String, Option<String>, Option<u64>; Capacity, Class, ColumnType, Demand, FileStatus);
+scalars!(bool, u32, u64, String, Option<String>, Option<u64>; AlertEvent, Capacity, Class, ColumnType, Demand, FileStatus);
 wire!(Option<FileStatus> => Option<String>, |own| own.map(Wire::pack), |sent| sent.map(Wire::unpack).transpose()?);
 wire!(usize => u64, |own| own as u64, |sent| sent as usize);
 wire!(DateTime<Utc> => i64, |own| own.timestamp_micros(), |sent| Self::from_timestamp_micros(sent).ok_or_else(unknown)?);
+
+wire!(Option<DateTime<Utc>> => Option<i64>, |own| own.map(Wire::pack), |sent| sent.map(Wire::unpack).transpose()?);
 
 impl<M, T: Wire<M>> Wire<Vec<M>> for Vec<T> {
     fn pack(self) -> Vec<M> {
@@ -88,12 +92,12 @@ alike! {
     FileId => FileId { path, version_id }
     FileVersion => FileVersion { etag, modified_at, size, labels }
     TableRows => Fed { table, member, rows }
-    Contents => Contents { hash, size, row_version, fed, rows_rejected, rows_skipped, warnings, withheld, progress, missed_among }
+    Contents => Contents { hash, size, row_version, fed, rows_rejected, rows_skipped, warnings, withheld, progress, missed_among, is_marked, is_alerted }
     Progress => Progress { bytes, next_line, is_resumable, is_waiting }
     LedgerEntry => LedgerEntry { revision, status, version, fingerprint, failure, contents }
     TableKey => TableKey { schema, name, origin, dataset }
     TableName => TableName { schema, name }
-    Layout => Layout { key, order_by, single_file, version, metadata, tags, rescued }
+    Layout => Layout { key, order_by, single_file, version, metadata, tags, rescued, deleted_at }
     Column => TableColumn { name, source, kind, takes_floats }
     Table => Table { key, name, revision, layout, columns, capacity }
     Field => Field { name, kind, demand, beyond_float }
@@ -118,7 +122,18 @@ alike! {
     HistoryEntry => Happening { at, text, table }
     RejectReport => RejectReport { file, row }
     Journal => Journal { history, rejects }
+    Vetting => Vetting { changes, faults }
+    Outline => Outline { changes, warnings }
+    FileMove => FileMove { from, to }
+    PropertySwap => PropertySwap { name, expected, value, alerts }
+    Alert => Alert { event, items, more }
+    AlertItem => AlertItem { subject, is_file, detail }
+    Late => Late { rule, column, value, newest, every }
 }
+
+wire!((u64, Alert) => proto::NumberedAlert,
+    |(number, alert)| proto::NumberedAlert { number, alert: alert.pack() },
+    |sent| (sent.number, Wire::unpack(sent.alert)?));
 
 wire!((Shard, Vec<String>) => proto::ShardPrefixes,
     |(shard, prefixes)| proto::ShardPrefixes { shard: shard.pack(), prefixes },
@@ -186,11 +201,13 @@ message!(RowAction => planned_file::Change,
     Self::Keep => planned_file::Change::Keep(Nothing {}),
     Self::Write(rows) => planned_file::Change::Rows((*rows).pack()),
     Self::Purge => planned_file::Change::Purge(Nothing {}),
+    Self::Mark => planned_file::Change::Mark(Nothing {}),
 },
 |sent| match sent {
     planned_file::Change::Keep(_) => Self::Keep,
     planned_file::Change::Rows(rows) => Self::Write(Box::new(Wire::unpack(rows)?)),
     planned_file::Change::Purge(_) => Self::Purge,
+    planned_file::Change::Mark(_) => Self::Mark,
 });
 
 wire!(Outcome => proto::Outcome,

@@ -90,6 +90,7 @@ fn describe_metrics() {
         "blobsluice_pipeline_faults",
         "Faults that now stop some of a pipeline's work on this node"
     );
+    describe_gauge!("blobsluice_late", "Rules and partners that are late by their `expect`, by pipeline");
     describe_gauge!("blobsluice_nodes", "Live nodes, by role");
     describe_gauge!("blobsluice_redis_up", "Whether Redis answered this loader's last call");
     describe_counter!("blobsluice_files_total", "Files, by pipeline and outcome");

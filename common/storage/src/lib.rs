@@ -17,6 +17,7 @@ pub mod lake;
 pub mod listing;
 mod local;
 mod markers;
+pub mod moves;
 mod own_output;
 mod program;
 mod reloading;

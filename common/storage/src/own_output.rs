@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 use blobsluice_config::{Destination, LakeUrl, Resolver, S3Source, Source, Template, Trigger};
 use blobsluice_model::file::ObjectName;
+use blobsluice_model::sources::Location;
 use blobsluice_model::storage::{Found, Inbox, Origin};
 use blobsluice_model::{Fault, Result};
 use futures::{StreamExt, TryStreamExt};
@@ -112,6 +113,10 @@ struct Hiding {
 
 #[async_trait]
 impl Store for Hiding {
+    fn location(&self) -> Location {
+        self.store.location()
+    }
+
     async fn containers(&self) -> Result<Vec<String>> {
         let mut containers = self.store.containers().await?;
         containers.retain(|container| !self.is_own_output(container, ""));

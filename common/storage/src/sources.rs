@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use blobsluice_config::{Pipeline, Resolver, Source};
 use blobsluice_model::file::{ObjectName, Shard};
 use blobsluice_model::prefixes::Prefixes;
+use blobsluice_model::sources::Location;
 use blobsluice_model::storage::{Found, Inbox, Listed, Opened, Origin, Scope, Storage};
 use blobsluice_model::{Fault, Result};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
@@ -151,6 +152,10 @@ impl Storage for Sources {
             Err(Fault::passing(format!("the store of `{config}` does not answer within {PROBE_TIMEOUT:?}"))
                 .with_remedy("check the store, the network, and any service that signs in to it"))
         })
+    }
+
+    async fn location(&self, source: &str) -> Result<Location> {
+        Ok(self.store(source).await?.location())
     }
 
     fn public_key(&self, source: &str) -> Result<String> {

@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use blobsluice_config::{Resolver, Trigger};
 use blobsluice_model::file::ObjectName;
+use blobsluice_model::sources::Location;
 use blobsluice_model::storage::{Found, Inbox, Listed, Origin, Scope};
 use blobsluice_model::{Fault, Result};
 use futures::stream::BoxStream;
@@ -30,6 +31,8 @@ pub fn source_in_destination(config: &ConfigPath) -> Fault {
 /// A `container` is always one that [`Self::containers`] or [`Self::container_of`] returned.
 #[async_trait]
 pub trait Store: Send + Sync {
+    fn location(&self) -> Location;
+
     /// The containers that the source covers now. Each becomes a shard.
     async fn containers(&self) -> Result<Vec<String>> {
         Ok(vec![ONLY_CONTAINER.to_owned()])

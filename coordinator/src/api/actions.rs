@@ -9,6 +9,7 @@ use blobsluice_operations::{
     VerifyReport,
 };
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
@@ -37,7 +38,11 @@ struct Deleted {
 
 /// Runs a repair, and then asks for a scan. That goes on in the background, so that a caller who
 /// disconnects cannot leave files queued with no scan to come.
-async fn repair(api: Api, name: String, operation: Operation) -> JsonResult<RepairReport> {
+pub async fn repair<T: DeserializeOwned + Send + 'static>(
+    api: Api,
+    name: String,
+    operation: Operation,
+) -> JsonResult<T> {
     let task = blobsluice_tasks::spawn("repairing a pipeline", async move {
         let report = api.operate(&name, operation).await;
         api.edit(&name, Coordinator::request_scan).await?;

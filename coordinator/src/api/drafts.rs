@@ -5,10 +5,12 @@ use axum::Json;
 use axum::extract::State;
 use blobsluice_config::{Mistake, Pipeline, Section, redacted, restored, shown};
 use blobsluice_model::Fault;
+use blobsluice_model::table::Table;
 use blobsluice_operations::{
-    CheckReport, DraftOperation, FolderContents, FolderLocation, PipelineView, PublicKey,
+    CheckReport, DraftOperation, FolderContents, FolderLocation, PipelineView, PublicKey, Sampled,
 };
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -24,6 +26,7 @@ pub fn routes() -> Routes {
         .routes(routes!(read_draft))
         .routes(routes!(draft_file))
         .routes(routes!(check_draft))
+        .routes(routes!(notify))
         .routes(routes!(browse))
         .routes(routes!(public_key))
         .routes(routes!(apply_draft))
@@ -116,13 +119,33 @@ async fn draft_file(State(api): State<Api>, JsonBody(draft): JsonBody<Draft>) ->
 #[utoipa::path(post, path = "/drafts/check", request_body = Draft, responses((status = OK, body = CheckReport)))]
 async fn check_draft(State(api): State<Api>, JsonBody(draft): JsonBody<Draft>) -> JsonResult<CheckReport> {
     let text = draft.to_file(&api.coordinator)?.text;
-    let (storage, destination) = tokio::join!(
-        api.try_draft::<CheckReport>(&text, DraftOperation::Storage),
-        api.executor.try_draft(&text, DraftOperation::Destination)
+    // No node of a cluster has the secrets for more than one of these steps.
+    let (tables, hooks) = tokio::join!(
+        ask::<Vec<Table>>(&api, &text, DraftOperation::Tables),
+        ask::<Vec<Fault>>(&api, &text, DraftOperation::CheckHooks)
     );
-    let mut report = storage?;
-    report.errors.extend(destination.err());
-    Ok(report)
+    let existing = tables.clone().unwrap_or_default();
+    let Json(Sampled { mut report, needs }) = api.try_draft(&text, DraftOperation::Sample(existing)).await?;
+    let vetted = match tables {
+        Ok(_) => ask(&api, &text, DraftOperation::Vet(needs)).await,
+        Err(fault) => Err(fault),
+    };
+    match vetted {
+        Ok(vetted) => report.add(vetted),
+        Err(fault) => report.add_errors([fault]),
+    }
+    report.add_errors(hooks.unwrap_or_else(|fault| vec![fault]));
+    Ok(Json(report))
+}
+
+async fn ask<T: DeserializeOwned>(api: &Api, text: &str, operation: DraftOperation) -> Result<T, Fault> {
+    serde_json::from_value(api.executor.try_draft(text, operation).await?).map_err(Fault::bug)
+}
+
+/// Posts a test message to each receiver of `notify`, and gives the faults of those that did not take it.
+#[utoipa::path(post, path = "/drafts/notify", request_body = Draft, responses((status = OK, body = Vec<Fault>)))]
+async fn notify(State(api): State<Api>, JsonBody(draft): JsonBody<Draft>) -> JsonResult<Vec<Fault>> {
+    api.try_draft(&draft.to_file(&api.coordinator)?.text, DraftOperation::Notify).await
 }
 
 /// The first subfolders and files of a folder.

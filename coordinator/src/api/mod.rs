@@ -2,6 +2,7 @@
 
 mod actions;
 mod basis;
+mod changes;
 mod drafts;
 mod executor;
 mod extract;

@@ -16,7 +16,7 @@ use utoipa_axum::routes;
 use super::executor::Executor;
 use super::problem::{Problem, ensure_problem_body};
 use super::state::{Api, Routes};
-use super::{actions, drafts, queries, session};
+use super::{actions, changes, drafts, queries, session};
 use crate::console::with_console;
 use crate::coordinator::Coordinator;
 
@@ -55,6 +55,7 @@ fn guarded_routes() -> Routes {
         .merge(session::guarded_routes())
         .merge(queries::routes())
         .merge(actions::routes())
+        .merge(changes::routes())
         .merge(drafts::routes())
 }
 

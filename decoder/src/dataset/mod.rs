@@ -294,7 +294,7 @@ fn superseded(item: &Item) -> Item {
     let is_absent = matches!(item.action, Action::Record { outcome: Outcome::Absent, .. })
         || item.entry.status == FileStatus::Deleted;
     let outcome = if is_absent && item.reading().is_none() { Outcome::Absent } else { Outcome::Superseded };
-    Item { action: Action::Record { outcome, purge: true }, ..item.clone() }
+    Item { action: Action::Record { outcome, rows: RowAction::Purge }, ..item.clone() }
 }
 
 /// What to record of a file once no more can be loaded.

@@ -8,7 +8,7 @@ mod header;
 mod json;
 mod json_writer;
 mod named_fields;
-mod nulls;
+pub mod nulls;
 mod parquet;
 mod reader;
 mod row;

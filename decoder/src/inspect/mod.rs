@@ -4,6 +4,8 @@ mod compare;
 mod files;
 mod rebuild;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use blobsluice_model::Result;
 use blobsluice_model::event::SMALL_FILE_BYTES;
@@ -27,7 +29,7 @@ impl Decoder {
         &self,
         shard: &Shard,
         object: &ObjectName,
-        work: fn(read::File<'_>) -> Result<Vec<T>>,
+        work: impl FnOnce(read::File<'_>) -> Result<Vec<T>> + Send + 'static,
     ) -> Result<Vec<T>> {
         let opened = self.storage.open(shard, object, SMALL_FILE_BYTES).await?;
         let Some((opened, route)) = opened.zip(self.pipeline.route(shard, &object.name)) else {
@@ -51,6 +53,15 @@ impl Decoder {
 impl Inspector for Decoder {
     async fn preview(&self, shard: &Shard, object: &ObjectName) -> Result<Vec<Preview>> {
         self.read_start(shard, object, read::preview).await
+    }
+
+    async fn preview_into(
+        &self,
+        shard: &Shard,
+        object: &ObjectName,
+        tables: Arc<[Table]>,
+    ) -> Result<Vec<Preview>> {
+        self.read_start(shard, object, move |file| read::preview_into(file, &tables)).await
     }
 
     async fn compare(&self, table: &Table) -> Result<Comparison> {

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use blobsluice_model::file::FileId;
 use blobsluice_model::ledger::{FileStatus, Outcome};
-use blobsluice_model::load::{FileQuery, Group, TableQuery, WriteModeKind, pages};
+use blobsluice_model::load::{FileQuery, Group, RowAction, TableQuery, WriteModeKind, pages};
 use blobsluice_model::report::Summary;
 use blobsluice_model::table::{Needs, Table};
 use blobsluice_model::{Fault, Result};
@@ -212,7 +212,7 @@ impl<'a> Rebuild<'a> {
                 _ if item.entry.status == FileStatus::Deleted => Outcome::Absent,
                 _ => Outcome::Skipped { version: Default::default() },
             };
-            item.action = Action::Record { outcome, purge: true };
+            item.action = Action::Record { outcome, rows: RowAction::Purge };
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ mod survey;
 pub use self::decode::{Decoded, decode};
 pub use self::members::Extent;
 pub(crate) use self::peers::compare_with_peers;
-pub use self::preview::preview;
+pub use self::preview::{preview, preview_into};
 pub use self::sample::{Sample, sample};
 pub use self::survey::{Survey, survey};
 pub use crate::file::File;

@@ -1,11 +1,13 @@
 //! What a load would make of the start of a file, for `check`.
 
+use std::collections::BTreeSet;
+
 use blobsluice_model::Result;
 use blobsluice_model::batch::{self, Batch, ColumnView};
 use blobsluice_model::file::member_path;
 use blobsluice_model::load::LoadPart;
 use blobsluice_model::report::Preview;
-use blobsluice_model::table::{Table, TableKey};
+use blobsluice_model::table::{Needs, Table, TableKey};
 
 use super::decode::build;
 use super::members::{Extent, each_member};
@@ -20,16 +22,22 @@ const SHOWN_BYTES: usize = 200;
 
 /// Shows how the first rows of the file, or of an archive's first members, would load into new tables.
 pub fn preview(file: File<'_>) -> Result<Vec<Preview>> {
-    Ok(preview_with(file, &mut |_, _| Ok(()))?.into_iter().map(|(.., preview)| preview).collect())
+    preview_into(file, &[])
+}
+
+/// Like [`preview`], into those of the `existing` tables that could take the file.
+pub fn preview_into(file: File<'_>, existing: &[Table]) -> Result<Vec<Preview>> {
+    Ok(preview_with(file, existing, &mut |_, _| Ok(()))?.into_iter().map(|(.., preview)| preview).collect())
 }
 
 /// Also shows `observe` every batch. Each preview comes with its member's name, and with the line of its header if
 /// titles stand above that.
 pub(super) fn preview_with(
     file: File<'_>,
+    existing: &[Table],
     observe: &mut dyn FnMut(&Batch, &Table) -> Result<()>,
 ) -> Result<Vec<(String, Option<u64>, Preview)>> {
-    let survey = survey(file, &[], Extent::Head)?;
+    let survey = survey(file, existing, Extent::Head)?;
     let mut previews = Vec::new();
     let walked = each_member(file, Extent::Head, &mut |member| {
         let (name, target) = (member.name.clone(), member.target.clone());
@@ -37,9 +45,7 @@ pub(super) fn preview_with(
             *key == target.table || (!key.dataset.is_empty() && key.dataset == target.table.dataset)
         };
         let needs: Vec<_> = survey.needs.iter().filter(|needs| is_fed(&needs.key)).collect();
-        let tables =
-            needs.iter().map(|needs| Table::new(needs.key.clone(), needs.layout.clone()).grown(needs));
-        let tables = tables.collect::<Result<Vec<_>>>()?;
+        let tables = needs.iter().map(|needs| fitted(needs, existing)).collect::<Result<Vec<_>>>()?;
         let table = tables
             .first()
             .cloned()
@@ -65,6 +71,7 @@ pub(super) fn preview_with(
         let (notes, _) = build(file, member, output, Some(&survey), Extent::Head)?;
         rows.truncate(SHOWN_ROWS);
         rejects.truncate(SHOWN_ROWS);
+        let shown = shown_columns(&table, &needs);
         let titled_header =
             notes.header_line.filter(|_| notes.warnings.iter().any(|(topic, _)| *topic == "titles"));
         let preview = Preview {
@@ -73,9 +80,12 @@ pub(super) fn preview_with(
             table: table.name.to_string(),
             findings: notes.findings.unwrap_or_default(),
             warnings: notes.warnings.into_iter().map(|(_, warning)| warning).collect(),
-            columns: table.columns,
+            columns: shown.iter().map(|position| table.columns[*position].clone()).collect(),
             needs,
-            rows,
+            rows: rows
+                .iter()
+                .map(|row| shown.iter().map(|position| row[*position].clone()).collect())
+                .collect(),
             rejects,
         };
         previews.push((name, titled_header, preview));
@@ -85,6 +95,27 @@ pub(super) fn preview_with(
         Err(Halt::Fault(fault)) => Err(fault),
         _ => Ok(previews),
     }
+}
+
+/// A table that refuses the file is the loader's to report.
+fn fitted(needs: &Needs, existing: &[Table]) -> Result<Table> {
+    let grown =
+        existing.iter().find(|table| table.key == needs.key).and_then(|table| table.grown(needs).ok());
+    grown.map_or_else(|| Table::new(needs.key.clone(), needs.layout.clone()).grown(needs), Ok)
+}
+
+/// The positions of the file's own columns. A table that exists may have others too.
+fn shown_columns(table: &Table, needs: &Needs) -> Vec<usize> {
+    if table.revision == 0 {
+        return (0..table.columns.len()).collect();
+    }
+    let mut seen = BTreeSet::new();
+    table
+        .bound_fields(needs)
+        .into_iter()
+        .map(|(position, _)| position)
+        .filter(|position| seen.insert(*position))
+        .collect()
 }
 
 /// Each row has a value for every column of the table.

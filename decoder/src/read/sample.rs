@@ -24,7 +24,7 @@ pub struct Sample {
 /// Under `infer_types: false`, it sees every value as its file spells it.
 pub fn sample(file: File<'_>) -> Result<Vec<Sample>> {
     let mut by_member: BTreeMap<String, Vec<Spellings>> = BTreeMap::new();
-    let previews = preview_with(file, &mut |batch, table| {
+    let previews = preview_with(file, &[], &mut |batch, table| {
         add(by_member.entry(batch.member.clone()).or_default(), batch, table)
     })?;
     let samples = previews.into_iter().map(|(member, titled_header, preview)| {

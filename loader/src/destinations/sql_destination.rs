@@ -24,4 +24,8 @@ impl TransactionalDestination for SqlDestination {
     async fn open(&self, access: Access) -> Result<Box<dyn Session>> {
         Ok(Box::new(SqlSession::open(&*self.connector, &self.pipeline, access).await?))
     }
+
+    async fn require_writable(&self) -> Result<()> {
+        self.connector.require_writable().await
+    }
 }

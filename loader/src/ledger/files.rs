@@ -6,10 +6,11 @@ use async_trait::async_trait;
 use blobsluice_model::file::{FileId, FileVersion};
 use blobsluice_model::ledger::{FileStatus, LedgerEntry};
 use blobsluice_model::load::{FileQuery, Group};
+use blobsluice_model::sources::FileMove;
 use chrono::SecondsFormat;
 
 use super::json::{from_json, to_json, unreadable};
-use super::write;
+use super::{moves, write};
 use crate::error::Result;
 use crate::sql::{Datum, Row, SqlSession, past_all_under};
 use crate::transactional::{FileLedger, FileRecord, TableRecord};
@@ -48,25 +49,40 @@ impl FileLedger for SqlSession {
     async fn put_entries(&mut self, records: Vec<FileRecord<'_>>) -> Result<()> {
         let mut rows = Vec::new();
         for FileRecord { file, dataset, entry } in records {
-            rows.push(vec![
-                self.pipeline_name(),
-                file.key().into(),
-                file.path.as_str().into(),
-                file.version_id.as_str().into(),
-                dataset.into(),
-                entry.revision.into(),
-                entry.status.to_string().into(),
-                entry.version.etag.into(),
-                entry.version.modified_at.to_rfc3339_opts(SecondsFormat::AutoSi, true).into(),
-                entry.version.size.into(),
-                entry.version.labels.into(),
-                entry.fingerprint.into(),
-                to_json(&entry.failure)?,
-                to_json(&entry.contents)?,
-            ]);
+            let mut row = entry_row(self.pipeline_name(), file, entry)?;
+            row.push(dataset.into());
+            rows.push(row);
         }
-        let others = [&["path", "version_id", "dataset"], ENTRY].concat();
+        let others = [&["path", "version_id"], ENTRY, &["dataset"]].concat();
         write::upsert(self, "files", PRIMARY_KEY, &others, rows).await
+    }
+
+    async fn update_entries(&mut self, entries: Vec<(FileId, LedgerEntry)>) -> Result<()> {
+        let rows = entries.into_iter().map(|(file, entry)| entry_row(self.pipeline_name(), &file, entry));
+        let rows = rows.collect::<Result<_>>()?;
+        write::upsert(self, "files", PRIMARY_KEY, &[&["path", "version_id"], ENTRY].concat(), rows).await
+    }
+
+    async fn remove_entries(&mut self, files: &[&FileId]) -> Result<()> {
+        let parameters = [self.pipeline_name(), files.iter().map(|file| file.key()).collect()];
+        let test = self.dialect.in_key_list(r#""key""#, 2);
+        for table in ["files", "rejects"].into_iter().filter(|_| !files.is_empty()) {
+            let sql = format!("delete from {} where pipeline = $1 and {test}", self.ledger_table(table));
+            self.execute(&sql, &parameters).await?;
+        }
+        Ok(())
+    }
+
+    async fn move_entries(&mut self, files: &[&FileId], file_move: &FileMove) -> Result<()> {
+        moves::move_entries(self, files, file_move).await
+    }
+
+    async fn rename_dataset(&mut self, from: &str, to: &str) -> Result<()> {
+        let sql = format!(
+            "update {} set dataset = $3, revision = revision + 1 where pipeline = $1 and dataset = $2 and dataset <> ''",
+            self.ledger_table("files")
+        );
+        self.execute(&sql, &[self.pipeline_name(), from.into(), to.into()]).await
     }
 
     async fn requeue_files_of(&mut self, record: &TableRecord) -> Result<()> {
@@ -200,6 +216,25 @@ fn group_test(pipeline: &str, group: &Group, after: &str) -> (String, Vec<Datum>
         test += &format!(" and substr(path, {}) not like '%/%'", prefix.chars().count() + 1);
     }
     (test, vec![pipeline.into(), lower.into(), past_all_under(start).into()])
+}
+
+/// The values of [`PRIMARY_KEY`], of `path` and `version_id`, and of [`ENTRY`].
+fn entry_row(pipeline: Datum, file: &FileId, entry: LedgerEntry) -> Result<Vec<Datum>> {
+    Ok(vec![
+        pipeline,
+        file.key().into(),
+        file.path.as_str().into(),
+        file.version_id.as_str().into(),
+        entry.revision.into(),
+        entry.status.to_string().into(),
+        entry.version.etag.into(),
+        entry.version.modified_at.to_rfc3339_opts(SecondsFormat::AutoSi, true).into(),
+        entry.version.size.into(),
+        entry.version.labels.into(),
+        entry.fingerprint.into(),
+        to_json(&entry.failure)?,
+        to_json(&entry.contents)?,
+    ])
 }
 
 /// Reads the columns of [`ENTRY`]. A row with revision 0 was inserted only to be locked.

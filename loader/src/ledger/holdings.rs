@@ -1,7 +1,6 @@
-//! The ledger's table `holdings`: how many rows of a keyed table still come from each file. A dialect's merge keeps
-//! the counts, and these functions read and correct them.
+//! The ledger's table `holdings`: how many rows of a keyed table still come from each file. Each merge adds to them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use blobsluice_model::load::Tally;
 
@@ -35,6 +34,22 @@ pub async fn put(session: &mut SqlSession, table_id: &str, holdings: Vec<Tally>)
     };
     let rows = holdings.into_iter().map(row).collect();
     write::upsert(session, "holdings", &["pipeline", "id", "file", "version"], &["rows"], rows).await
+}
+
+/// How many rows each version of each file gains in a table, or loses if the number is negative.
+pub type Gains = BTreeMap<(String, String), i64>;
+
+/// Returns the files, each once. The caller holds the table's merge lock.
+pub async fn add(session: &mut SqlSession, table_id: &str, gains: Gains) -> Result<Vec<String>> {
+    let files = Vec::from_iter(BTreeSet::from_iter(gains.keys().map(|(file, _)| file.clone())));
+    let held = of_files(session, table_id, &files).await?.into_iter();
+    let held: HashMap<_, _> = held.map(|tally| ((tally.file, tally.row_version), tally.rows)).collect();
+    let new = gains.into_iter().filter(|(_, gain)| *gain != 0).map(|(origin, gain)| {
+        let rows = held.get(&origin).copied().unwrap_or(0).saturating_add_signed(gain);
+        Tally { file: origin.0, row_version: origin.1, rows }
+    });
+    put(session, table_id, new.collect()).await?;
+    Ok(files)
 }
 
 pub async fn clear(session: &mut SqlSession, table_id: &str) -> Result<()> {

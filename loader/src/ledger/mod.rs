@@ -1,11 +1,17 @@
 //! The ledger in any SQL database. `docs/destinations.md` describes its tables, and a change to them needs a new
 //! format version. Each Destination makes the tables itself.
 
+pub mod changes;
+mod commit;
 mod files;
 mod history;
 pub mod holdings;
-mod json;
+pub mod json;
+mod moves;
+mod properties;
 mod rejects;
 mod setup;
 mod tables;
-mod write;
+pub mod write;
+
+pub use self::setup::tables_of_format;

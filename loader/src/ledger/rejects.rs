@@ -7,7 +7,7 @@ use blobsluice_model::report::RejectReport;
 
 use super::write;
 use crate::error::Result;
-use crate::sql::{DeleteTarget, Row, SqlSession, tallies};
+use crate::sql::{Row, Selectable, SqlSession, tallies};
 use crate::transactional::{FileRows, RejectLedger, RejectRecord};
 
 #[async_trait]
@@ -30,13 +30,13 @@ impl RejectLedger for SqlSession {
     }
 
     async fn remove_rejects(&mut self, selections: &[FileRows]) -> Result<()> {
-        let target = DeleteTarget {
+        let target = Selectable {
             table: &self.ledger_table("rejects"),
             file_column: r#""key""#,
             version_column: "version",
             pipeline: Some(&self.pipeline),
         };
-        let statements = target.statements(self.dialect, selections);
+        let statements = target.deletions(self.dialect, selections);
         self.execute_all(statements).await?;
         Ok(())
     }

@@ -46,6 +46,20 @@ impl TableLedger for SqlSession {
         write::upsert(self, "tables", &["pipeline", "id"], &["place", "mark", "shape"], vec![row]).await
     }
 
+    async fn remove_table(&mut self, table_id: &str) -> Result<()> {
+        holdings::clear(self, table_id).await?;
+        let sql = format!("delete from {} where pipeline = $1 and id = $2", self.ledger_table("tables"));
+        self.execute(&sql, &[self.pipeline_name(), table_id.into()]).await
+    }
+
+    async fn put_holdings(&mut self, table_id: &str, holdings: Vec<Tally>) -> Result<()> {
+        holdings::put(self, table_id, holdings).await
+    }
+
+    async fn holdings_of(&mut self, table_id: &str, files: &[String]) -> Result<Vec<Tally>> {
+        holdings::of_files(self, table_id, files).await
+    }
+
     async fn increment_table_count(&mut self) -> Result<u64> {
         let statements = self.dialect.increment_table_count(&self.pipeline);
         Ok(self.execute_all(statements).await?.pop().map_or(0, |mut row| row.number()))

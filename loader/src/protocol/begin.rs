@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use blobsluice_model::Fault;
-use blobsluice_model::load::{Group, Plan, TableQuery, WriteMode};
+use blobsluice_model::load::{Group, Plan, RowAction, TableQuery, WriteMode};
 use blobsluice_model::table::Table;
 
 use super::load::{Load, lock_and_check_files};
+use super::marks::add_column;
 use super::rebuild::{refuse_to_lose_old_versions, refuse_to_lose_user_values};
 use super::sessions::Sessions;
 use super::{locks, lost_tables};
@@ -15,6 +16,10 @@ use crate::transactional::{Access, LockMode, Locks, Session, TableRecord, TableS
 
 /// Takes every lock but those of the merges. No part of the load has been read yet, so this can simply try again.
 pub async fn begin<'a>(sessions: &Sessions, plan: &'a Plan) -> Result<Load<'a>> {
+    let marks = plan.files.iter().any(|planned| planned.change == RowAction::Mark);
+    if marks && add_column(sessions, plan.tables.iter().map(|planned| planned.id.clone()).collect()).await? {
+        return Err(Fault::moved("a table has changed").into());
+    }
     match sessions.retry_while_locked(|| try_begin(sessions, plan)).await? {
         Some(load) => Ok(load),
         None => {
@@ -32,7 +37,7 @@ async fn try_begin<'a>(sessions: &Sessions, plan: &'a Plan) -> Result<Option<Loa
     let Some(tables) = check_tables(&mut *session, plan).await? else { return Ok(None) };
     let entries = lock_and_check_files(&mut *session, &plan.files).await?;
     check_guard(&mut *session, plan, &tables).await?;
-    Load::start(plan, session, tables, entries).await.map(Some)
+    Load::start(sessions.pipeline.clone(), plan, session, tables, entries).await.map(Some)
 }
 
 fn dataset_and_table_locks(pipeline: &str, plan: &Plan) -> Locks {

@@ -1,14 +1,21 @@
 //! Grows a table that exists, and says what changed.
 
+use blobsluice_config::Pipeline;
 use blobsluice_model::load::Reshaped;
 use blobsluice_model::table::{Demand, Layout, Needs, Table};
 use blobsluice_model::types::ColumnType;
 
+use super::news::tell_of_table;
 use crate::error::Result;
 use crate::transactional::{Session, TableRecord};
 
 /// Adds and widens columns until the table meets `needs`. The caller holds the table's lock alone, and commits.
-pub async fn grow(session: &mut dyn Session, record: TableRecord, needs: &Needs) -> Result<Reshaped> {
+pub async fn grow(
+    session: &mut dyn Session,
+    pipeline: &Pipeline,
+    record: TableRecord,
+    needs: &Needs,
+) -> Result<Reshaped> {
     let before = &record.table;
     let mut table = before.grown(needs)?;
     if table == *before {
@@ -31,7 +38,7 @@ pub async fn grow(session: &mut dyn Session, record: TableRecord, needs: &Needs)
     let grown = TableRecord { table, ..record.clone() };
     session.grow_table(before, &grown).await?;
     session.put_table(&grown).await?;
-    session.add_history(Some(&before.name), &text).await?;
+    tell_of_table(session, pipeline, &before.name, &text).await?;
     Ok(Reshaped { table: grown.table, warnings })
 }
 
@@ -41,7 +48,7 @@ fn declared_positions(table: &Table, needs: &Needs) -> Vec<usize> {
     fields.filter(|(_, field)| field.demand == Demand::Exactly).map(|(position, _)| position).collect()
 }
 
-fn describe_changes(before: &Table, after: &Table) -> Vec<String> {
+pub fn describe_changes(before: &Table, after: &Table) -> Vec<String> {
     let mut changes = Vec::new();
     for (position, column) in after.columns.iter().enumerate() {
         let (name, kind) = (&column.name, column.kind);

@@ -2,25 +2,31 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use blobsluice_config::Pipeline;
 use blobsluice_model::Fault;
 use blobsluice_model::batch::{self, BATCH_BYTES, Batch};
 use blobsluice_model::file::member_path;
 use blobsluice_model::ledger::{LedgerEntry, Outcome};
 use blobsluice_model::load::{LoadPart, Plan, PlannedFile, Rejects, RowAction, Write, WriteMode};
 
+use super::changes::Changes;
 use super::claims::completed_writes;
+use super::marks::Marks;
 use super::newest::NewestPipeline;
+use super::news::FileNews;
 use super::parts::{self, Parts, written_file};
 use super::rebuild::rebuild;
 use super::reloaded::{Reloaded, has_same_bytes};
 use super::removal::Removal;
-use super::{locks, settings};
+use super::{locks, moves, settings};
 use crate::error::Result;
 use crate::transactional::{FileRecord, LockMode, Locks, RejectRecord, Session, TableRecord};
 
 /// Dropping a load rolls it back.
 pub struct Load<'a> {
+    pipeline: Arc<Pipeline>,
     plan: &'a Plan,
     session: Box<dyn Session>,
     /// The plan's tables in order, with the columns that the batches have.
@@ -32,6 +38,9 @@ pub struct Load<'a> {
     reloaded: BTreeMap<usize, Reloaded>,
     /// No file of the finished pages has changed since it was last loaded.
     has_same_bytes: bool,
+    /// For each of the plan's tables, in order.
+    effects: Vec<(Marks, Changes)>,
+    news: FileNews,
 }
 
 /// The files that parts are coming for. They are the plan's, until a part names the next page.
@@ -65,12 +74,16 @@ pub async fn lock_and_check_files(
 impl<'a> Load<'a> {
     /// Readies the tables for the new rows. `session` holds the locks of the plan's tables and files.
     pub async fn start(
+        pipeline: Arc<Pipeline>,
         plan: &'a Plan,
         session: Box<dyn Session>,
         tables: Vec<TableRecord>,
         entries: Vec<LedgerEntry>,
     ) -> Result<Self> {
         let mut load = Self {
+            effects: tables.iter().map(|_| Default::default()).collect(),
+            news: FileNews::new(&pipeline),
+            pipeline,
             plan,
             session,
             tables,
@@ -100,9 +113,11 @@ impl<'a> Load<'a> {
         let completed = completed_writes(&self.page.files, &outcomes);
         self.record_page(outcomes).await?;
         self.lock_merges().await?;
-        self.merge_staged_rows().await?;
+        self.finish_tables().await?;
         // Rule 5 comes last, so that a change of settings waits for a commit and not for a whole load.
         settings::require_current(&mut *self.session, self.plan, newest).await?;
+        moves::require_same_paths(&mut *self.session, &self.pipeline, self.plan).await?;
+        self.news.tell(&mut *self.session, &self.pipeline);
         self.session.commit().await?;
         Ok(completed)
     }
@@ -125,6 +140,7 @@ impl<'a> Load<'a> {
         let mut records = Vec::new();
         for ((planned, entry), mut outcome) in self.page.files.iter().zip(entries).zip(outcomes) {
             self.has_same_bytes &= has_same_bytes(&entry, &outcome);
+            let is_alerted = self.news.add(&planned.write.file.path, &entry, &outcome);
             if let (RowAction::Write(rows), Outcome::Loaded { contents, .. }) =
                 (&planned.change, &mut outcome)
                 && rows.appends
@@ -135,8 +151,17 @@ impl<'a> Load<'a> {
                     reloaded.add(&planned.write.file.path, &entry, &outcome, &self.plan.tables[*position].id);
                 }
             }
-            let entry = entry.after(outcome, &planned.fingerprint, planned.change == RowAction::Purge);
-            records.push(FileRecord { file: &planned.write.file, dataset: &planned.dataset, entry });
+            let mut next =
+                entry.clone().after(outcome, &planned.fingerprint, planned.change == RowAction::Purge);
+            next.contents.is_alerted = is_alerted;
+            next.contents.is_marked |= planned.change == RowAction::Mark;
+            for ((table, record), (marks, changes)) in
+                self.plan.tables.iter().zip(&self.tables).zip(&mut self.effects)
+            {
+                marks.add(&table.id, &record.table, planned, &entry);
+                changes.add(&table.id, &record.table, planned, &entry, &next);
+            }
+            records.push(FileRecord { file: &planned.write.file, dataset: &planned.dataset, entry: next });
         }
         self.session.put_entries(records).await
     }
@@ -217,27 +242,35 @@ impl<'a> Load<'a> {
         Ok(())
     }
 
-    async fn merge_staged_rows(&mut self) -> Result<()> {
-        for (position, (planned, record)) in self.plan.tables.iter().zip(&self.tables).enumerate() {
+    /// Marks and merges rows, and notes whose have changed.
+    async fn finish_tables(&mut self) -> Result<()> {
+        for (position, (marks, changes)) in std::mem::take(&mut self.effects).into_iter().enumerate() {
+            let (mode, record, session) =
+                (&self.plan.tables[position].treatment, &self.tables[position], &mut *self.session);
             let table = &record.table;
-            match planned.treatment {
+            if *mode == WriteMode::Update {
+                marks.write(session, table).await?;
+            }
+            let mut merged = Vec::new();
+            match mode {
                 WriteMode::Rebuild(_) => {
-                    rebuild(&mut *self.session, record, self.plan.force, self.has_same_bytes).await?
+                    rebuild(session, &self.pipeline, record, self.plan.force, self.has_same_bytes).await?
                 }
-                WriteMode::Refill if table.is_keyed() => self.session.merge(table).await?,
+                WriteMode::Refill if table.is_keyed() => merged = session.merge(table).await?,
                 WriteMode::Update if table.is_keyed() => {
                     let reloaded = self.reloaded.remove(&position).unwrap_or_default();
                     // A dataset's files delete keys by their own means, and are replayed when they read differently.
                     if !reloaded.unchanged.is_empty() && table.key.dataset.is_empty() {
-                        self.session.remove_misread_keys(table, &reloaded.unchanged).await?;
+                        session.remove_misread_keys(table, &reloaded.unchanged).await?;
                     }
-                    self.session.merge(table).await?;
+                    merged = session.merge(table).await?;
                     if !reloaded.all.is_empty() {
-                        self.session.recount_holdings(table, &reloaded.all).await?;
+                        session.recount_holdings(table, &reloaded.all).await?;
                     }
                 }
                 WriteMode::Refill | WriteMode::Update | WriteMode::Compare => {}
             }
+            changes.note(session, record, mode, merged).await?;
         }
         Ok(())
     }

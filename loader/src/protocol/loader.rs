@@ -5,29 +5,37 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use blobsluice_config::{Pipeline, Resolver};
-use blobsluice_model::Result;
+use blobsluice_model::alert::Alert;
 use blobsluice_model::file::FileId;
 use blobsluice_model::ledger::{FileStatus, LedgerEntry};
 use blobsluice_model::load::{
-    Claimed, FileQuery, Lease, LeaseAction, LoadPart, Loader, MatchedFile, PendingFile, Plan, REJECTS,
-    Reshaped, TableQuery, Tally, WriteMode,
+    Claimed, FileQuery, Lease, LeaseAction, LoadPart, Loader, MatchedFile, Outline, PendingFile, Plan,
+    PropertySwap, REJECTS, Reshaped, TableQuery, Tally, Vetting, WriteMode,
 };
 use blobsluice_model::report::{Audit, Journal};
-use blobsluice_model::table::{Needs, Table};
+use blobsluice_model::sources::FileMove;
+use blobsluice_model::table::{Needs, Table, TableName};
+use blobsluice_model::{Fault, Result};
 use futures::stream::BoxStream;
 use tokio::sync::OnceCell;
 
 use super::audit::audit;
+use super::backfill::backfill;
 use super::begin::begin;
 use super::claims::Claims;
 use super::compare::compare;
+use super::drop::{drop_pipeline, drop_table};
+use super::moves::move_files;
 use super::newest::NewestPipeline;
 use super::parts::Parts;
+use super::rename::rename;
 use super::reshape::reshape;
+use super::retype::{NewConverter, retype};
 use super::sessions::Sessions;
 use super::settings::{SettingsRecorder, outdated};
 use super::turns::Turns;
-use super::{lost_tables, unrecorded};
+use super::vet::vet;
+use super::{lost_tables, marks, properties, unrecorded};
 use crate::keys::IdempotencyKeys;
 
 pub struct PipelineLoader {
@@ -37,6 +45,7 @@ pub struct PipelineLoader {
     newest: NewestPipeline,
     reshaping: Turns,
     searched_for_tables: OnceCell<()>,
+    new_converter: Option<NewConverter>,
 }
 
 impl PipelineLoader {
@@ -54,6 +63,7 @@ impl PipelineLoader {
             claims: Claims::new(&pipeline.name, keys),
             reshaping: Turns::default(),
             searched_for_tables: OnceCell::new(),
+            new_converter: None,
             newest: NewestPipeline::new(pipeline.clone()),
             sessions: Sessions::new(pipeline, resolver),
             settings: SettingsRecorder::new(generation),
@@ -63,6 +73,16 @@ impl PipelineLoader {
     /// Once `newest` has other settings, this loader only finishes the loads that those agree with.
     pub fn following(self, newest: NewestPipeline) -> Self {
         Self { newest, ..self }
+    }
+
+    /// Lets it retype tables, which needs a decoder's knowledge of spellings.
+    pub fn converting_with(self, new_converter: NewConverter) -> Self {
+        Self { new_converter: Some(new_converter), ..self }
+    }
+
+    async fn delete_leftovers(&self) -> Result<()> {
+        let destination = self.sessions.destination().await?;
+        Ok(self.sessions.retry_while_locked(|| destination.delete_leftovers()).await?)
     }
 
     fn require_newest(&self) -> Result<()> {
@@ -79,7 +99,12 @@ impl Loader for PipelineLoader {
     async fn prepare(&self) -> Result<()> {
         self.require_newest()?;
         self.settings.record(&self.sessions).await?;
+        self.delete_leftovers().await?;
         lost_tables::record_all(&self.sessions).await?;
+        backfill(&self.sessions).await?;
+        let pipeline = &self.sessions.pipeline;
+        let marked = pipeline.rules_by_table().into_iter().filter(|(_, rule)| pipeline.marks_rows(*rule));
+        marks::add_column(&self.sessions, marked.map(|(id, _)| id).collect()).await?;
         self.searched_for_tables
             .get_or_try_init(|| unrecorded::record_if_ledger_is_new(&self.sessions))
             .await?;
@@ -176,5 +201,70 @@ impl Loader for PipelineLoader {
             session.commit().await
         };
         Ok(self.sessions.retry_while_locked(add).await?)
+    }
+
+    async fn vet(&self, needs: Vec<Needs>) -> Result<Vetting> {
+        Ok(vet(&self.sessions, &needs).await?)
+    }
+
+    async fn retype(&self, table: &str) -> Result<Outline> {
+        self.require_newest()?;
+        let new_converter =
+            self.new_converter.ok_or_else(|| Fault::bug("this loader was given no converter"))?;
+        Ok(self.sessions.retry_while_locked(|| retype(&self.sessions, table, new_converter)).await?)
+    }
+
+    async fn rename_table(&self, table: &str, to: TableName) -> Result<Outline> {
+        self.require_newest()?;
+        let outline = self.sessions.retry_while_locked(|| rename(&self.sessions, table, &to)).await?;
+        self.delete_leftovers().await.map(|()| outline)
+    }
+
+    async fn move_files(&self, file_move: FileMove, swap: PropertySwap) -> Result<Outline> {
+        self.require_newest()?;
+        Ok(self
+            .sessions
+            .retry_while_locked(|| move_files(&self.sessions, &self.settings, &file_move, &swap))
+            .await?)
+    }
+
+    async fn drop_table(&self, table: Option<String>) -> Result<Outline> {
+        if self.sessions.read().await?.is_none() {
+            return Ok(Outline::default());
+        }
+        let Some(table) = table else {
+            self.delete_leftovers().await?;
+            return Ok(self.sessions.retry_while_locked(|| drop_pipeline(&self.sessions)).await?);
+        };
+        let outline = self.sessions.retry_while_locked(|| drop_table(&self.sessions, &table)).await?;
+        self.delete_leftovers().await.map(|()| outline)
+    }
+
+    async fn property(&self, name: &str) -> Result<Option<String>> {
+        let Some(mut session) = self.sessions.read_migrated().await? else { return Ok(None) };
+        Ok(session.property(name).await?)
+    }
+
+    async fn swap_property(&self, swap: PropertySwap) -> Result<bool> {
+        let attempt = || async {
+            let mut session = self.sessions.write().await?;
+            let is_swapped = properties::swap(&mut *session, &self.sessions.pipeline.name, &swap).await?;
+            session.commit().await.map(|()| is_swapped)
+        };
+        Ok(self.sessions.retry_while_locked(attempt).await?)
+    }
+
+    async fn alerts(&self, after: u64) -> Result<Vec<(u64, Alert)>> {
+        let Some(mut session) = self.sessions.read_migrated().await? else { return Ok(Vec::new()) };
+        Ok(session.alerts(after).await?)
+    }
+
+    async fn remove_alerts(&self, last: u64) -> Result<()> {
+        let remove = || async {
+            let mut session = self.sessions.write().await?;
+            session.remove_alerts(last).await?;
+            session.commit().await
+        };
+        Ok(self.sessions.retry_while_locked(remove).await?)
     }
 }

@@ -1,15 +1,14 @@
 //! The names of the locks. Loaders of different releases can share a Destination, so the names never change.
 //!
-//! Rule 8 has everyone lock a dataset or a folder, then tables, then files, then the tables' merges. The first two are
-//! asked for together, and come in that order because "dataset" and "folder" sort before "table".
+//! Rule 8 has everyone lock a dataset or a folder, then tables, then files, then the tables' merges, and the
+//! pipeline's sequence last. The first two are asked for together, and come in that order because "dataset" and
+//! "folder" sort before "table".
 
+pub use crate::transactional::NAMES_LOCK as NAMES;
 use crate::transactional::{LockMode, Locks};
 
 /// Guards the making of the ledger, and every pipeline's settings.
 pub const LEDGER: &str = "ledger";
-
-/// Guards the names of new tables and schemas, since two transactions that take one name would fail in the catalogue.
-pub const NAMES: &str = "names";
 
 /// Makes the loads of one dataset take turns.
 pub fn dataset(pipeline: &str, dataset_id: &str) -> String {
@@ -29,6 +28,11 @@ pub fn table(pipeline: &str, table_id: &str) -> String {
 /// Makes the merges into one keyed table take turns.
 pub fn merge(pipeline: &str, table_id: &str) -> String {
     format!("turn {pipeline} {table_id}")
+}
+
+/// Makes the writers of one property take turns.
+pub fn property(pipeline: &str, name: &str) -> String {
+    format!("property {pipeline} {name}")
 }
 
 pub fn exclusive(name: impl Into<String>) -> Locks {

@@ -2,6 +2,7 @@
 
 use blobsluice_model::load::TableQuery;
 
+use super::changes::note_emptied;
 use super::locks;
 use super::sessions::Sessions;
 use crate::error::Result;
@@ -38,6 +39,7 @@ async fn find(sessions: &Sessions) -> Result<Vec<TableRecord>> {
 pub async fn record_as_dropped(session: &mut dyn Session, mut record: TableRecord) -> Result<()> {
     let text = format!("table {} was dropped, so its files are loaded again", record.table.name);
     tracing::warn!(pipeline = record.pipeline, "{text}");
+    note_emptied(session, &record).await?;
     record.marker = None;
     record.table.revision += 1;
     session.put_table(&record).await?;

@@ -1,10 +1,12 @@
 //! Rebuilds a table at the end of a load, and refuses to lose what no file could bring back.
 
+use blobsluice_config::Pipeline;
 use blobsluice_model::Fault;
 use blobsluice_model::load::TableQuery;
 use blobsluice_model::table::Table;
 
 use super::expected::{Expected, possible_owners};
+use super::news::tell_of_table;
 use crate::error::Result;
 use crate::transactional::{Session, TableRecord};
 
@@ -13,6 +15,7 @@ use crate::transactional::{Session, TableRecord};
 /// `has_same_bytes` says that no file has changed since it was last loaded.
 pub async fn rebuild(
     session: &mut dyn Session,
+    pipeline: &Pipeline,
     rebuilt: &TableRecord,
     force: bool,
     has_same_bytes: bool,
@@ -32,7 +35,7 @@ pub async fn rebuild(
     }
     session.rebuild_table(&stored.table, rebuilt).await?;
     session.put_table(rebuilt).await?;
-    session.add_history(Some(&table.name), &format!("rebuilt table {}", table.name)).await?;
+    tell_of_table(session, pipeline, &table.name, &format!("rebuilt table {}", table.name)).await?;
     session.merge(table).await?;
     if keys_to_keep > 0 && count_lasting_keys(session, table).await? < keys_to_keep {
         let cause =

@@ -59,7 +59,7 @@ fn versions_to_remove(planned: &PlannedFile, entry: &LedgerEntry) -> BTreeSet<Op
     // A blob's versions and snapshots share its path and are files of their own, so each removes only its own rows.
     let owns_every_version = planned.write.file.version_id.is_empty() && !old_version.is_empty();
     match &planned.change {
-        RowAction::Keep => BTreeSet::new(),
+        RowAction::Keep | RowAction::Mark => BTreeSet::new(),
         RowAction::Purge if owns_every_version => [None].into(),
         RowAction::Purge => [Some(old_version.clone())].into(),
         RowAction::Write(new) if new.appends => BTreeSet::new(),

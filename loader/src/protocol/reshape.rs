@@ -1,6 +1,6 @@
 //! Makes and grows tables, one in each transaction and never inside a load (rule 9).
 
-use blobsluice_config::is_implied_name;
+use blobsluice_config::{Pipeline, is_implied_name};
 use blobsluice_model::Fault;
 use blobsluice_model::load::{Reshaped, TableQuery};
 use blobsluice_model::names::tagged;
@@ -8,7 +8,9 @@ use blobsluice_model::table::{Needs, Table};
 
 use super::growth::grow;
 use super::lost_tables::record_as_dropped;
+use super::news::tell_of_table;
 use super::sessions::Sessions;
+use super::table_change::last_table_revision;
 use super::{locks, unrecorded};
 use crate::error::Result;
 use crate::transactional::{Session, TableRecord, TableState};
@@ -24,7 +26,7 @@ pub async fn reshape(sessions: &Sessions, needs: &Needs) -> Result<Reshaped> {
     }
     match outcome {
         Outcome::Done(reshaped) => Ok(reshaped),
-        Outcome::NameTaken(table) => Err(name_taken(&table, "was not made by this pipeline").into()),
+        Outcome::NameTaken(table) => Err(made_by_another(&table).into()),
     }
 }
 
@@ -35,7 +37,7 @@ enum Outcome {
 }
 
 async fn try_reshape(sessions: &Sessions, needs: &Needs) -> Result<Outcome> {
-    let pipeline = &sessions.pipeline.name;
+    let pipeline = &*sessions.pipeline;
     let id = needs.key.id();
     let query = TableQuery::Ids(vec![id.clone()]);
     // Several decoders often find the same need, and all but the first can be answered without a lock.
@@ -47,7 +49,7 @@ async fn try_reshape(sessions: &Sessions, needs: &Needs) -> Result<Outcome> {
         return Ok(Outcome::Done(Reshaped { table: record.table, warnings: Vec::new() }));
     }
     let mut session = sessions.write().await?;
-    session.lock(&locks::exclusive(locks::table(pipeline, &id))).await?;
+    session.lock(&locks::exclusive(locks::table(&pipeline.name, &id))).await?;
     let outcome = match session.tables(&query).await?.pop() {
         None => create(&mut *session, pipeline, needs, None).await?,
         Some(record) if record.is_dropped() => {
@@ -61,7 +63,7 @@ async fn try_reshape(sessions: &Sessions, needs: &Needs) -> Result<Outcome> {
                 return Err(Fault::moved("the table was dropped").into());
             }
             state.require_unchanged(&record.table.name)?;
-            Outcome::Done(grow(&mut *session, record, needs).await?)
+            Outcome::Done(grow(&mut *session, pipeline, record, needs).await?)
         }
     };
     if matches!(outcome, Outcome::Done(_)) {
@@ -73,12 +75,12 @@ async fn try_reshape(sessions: &Sessions, needs: &Needs) -> Result<Outcome> {
 /// `last_revision` is that of the dropped table that this one replaces, if there was one.
 async fn create(
     session: &mut dyn Session,
-    pipeline: &str,
+    pipeline: &Pipeline,
     needs: &Needs,
     last_revision: Option<u64>,
 ) -> Result<Outcome> {
     let mut empty = Table::new(needs.key.clone(), needs.layout.clone());
-    empty.revision = last_revision.unwrap_or(0) + 1;
+    empty.revision = last_revision.unwrap_or(0).max(last_table_revision(session).await?) + 1;
     let mut table = empty.grown(needs)?;
     table.name = session.allowed_name(&table.name);
     table.capacity = session.capacity();
@@ -90,7 +92,7 @@ async fn create(
     }
     match session.table_named(&table.name).await? {
         None => {}
-        Some(other) if other.pipeline == pipeline => {
+        Some(other) if other.pipeline == pipeline.name => {
             table.name.name = tagged(&table.name.name, &table.key.id())
         }
         Some(other) => {
@@ -100,17 +102,22 @@ async fn create(
             record_as_dropped(session, other).await?;
         }
     }
-    let record = TableRecord::new(pipeline, table);
+    let record = TableRecord::new(&pipeline.name, table);
     if session.inspect(&record).await? != TableState::Missing {
         return Ok(Outcome::NameTaken(record.table));
     }
     session.create_table(&record).await?;
     session.put_table(&record).await?;
-    session.add_history(Some(&record.table.name), &format!("made table {}", record.table.name)).await?;
+    tell_of_table(session, pipeline, &record.table.name, &format!("made table {}", record.table.name))
+        .await?;
     Ok(Outcome::Done(Reshaped { table: record.table, warnings: Vec::new() }))
 }
 
-fn owned_by(table: &Table, pipeline: &str) -> Fault {
+pub fn made_by_another(table: &Table) -> Fault {
+    name_taken(table, "was not made by this pipeline")
+}
+
+pub fn owned_by(table: &Table, pipeline: &str) -> Fault {
     let fault = name_taken(table, &format!("belongs to the pipeline `{pipeline}`"));
     if !is_implied_name(pipeline) {
         return fault;

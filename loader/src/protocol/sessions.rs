@@ -1,6 +1,7 @@
 //! Opens sessions with a pipeline's Destination.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use blobsluice_config::{Pipeline, Resolver};
@@ -8,6 +9,7 @@ use blobsluice_model::Fault;
 use blobsluice_tasks::Backoff;
 use tokio::sync::{OnceCell, watch};
 
+use super::locks;
 use crate::destinations;
 use crate::error::{Error, Result};
 use crate::transactional::{Access, LEDGER_FORMAT, Session, TransactionalDestination};
@@ -23,26 +25,63 @@ pub struct Sessions {
     destination: OnceCell<Box<dyn TransactionalDestination>>,
     /// Has a receiver for each wait for a lock that has lasted long.
     long_waits: watch::Sender<()>,
+    /// Whether the ledger had this release's format when it was last read.
+    is_migrated: AtomicBool,
 }
 
 impl Sessions {
     pub fn new(pipeline: Arc<Pipeline>, resolver: Resolver) -> Self {
-        Self { pipeline, resolver, destination: OnceCell::new(), long_waits: watch::Sender::default() }
+        Self {
+            pipeline,
+            resolver,
+            destination: OnceCell::new(),
+            long_waits: watch::Sender::default(),
+            is_migrated: AtomicBool::new(false),
+        }
     }
 
     /// A session that only reads, or `None` while there is no ledger. A ledger in a newer format is refused.
     pub async fn read(&self) -> Result<Option<Box<dyn Session>>> {
-        let mut session = self.open(Access::Read).await?;
-        match session.format().await? {
-            None => Ok(None),
-            Some(format) if format <= LEDGER_FORMAT => Ok(Some(session)),
-            Some(format) => {
+        Ok(self.read_with_format().await?.map(|(session, _)| session))
+    }
+
+    /// Like [`Self::read`], but also `None` while the ledger has an earlier format.
+    pub async fn read_migrated(&self) -> Result<Option<Box<dyn Session>>> {
+        Ok(self
+            .read_with_format()
+            .await?
+            .and_then(|(session, format)| (format == LEDGER_FORMAT).then_some(session)))
+    }
+
+    async fn read_with_format(&self) -> Result<Option<(Box<dyn Session>, u64)>> {
+        let mut session = self.destination().await?.open(Access::Read).await?;
+        let format = session.format().await?;
+        self.is_migrated.store(format == Some(LEDGER_FORMAT), Ordering::Relaxed);
+        match format {
+            Some(format) if format > LEDGER_FORMAT => {
                 let cause = format!(
                     "the ledger has format {format}, and this release knows formats up to {LEDGER_FORMAT}"
                 );
                 Err(Fault::needs_person(cause, "upgrade blobsluice").into())
             }
+            _ => Ok(format.map(|format| (session, format))),
         }
+    }
+
+    /// Brings a ledger of an earlier format up to this one.
+    pub async fn migrate(&self) -> Result<()> {
+        let is_old = |format: u64| format < LEDGER_FORMAT;
+        if !self.read_with_format().await?.is_some_and(|(_, format)| is_old(format)) {
+            return Ok(());
+        }
+        let mut session = self.destination().await?.open(Access::Write).await?;
+        session.lock(&locks::exclusive(locks::LEDGER)).await?;
+        if session.format().await?.is_some_and(is_old) {
+            session.migrate_ledger().await?;
+            session.commit().await?;
+            tracing::info!(pipeline = self.pipeline.name, "the ledger now has format {LEDGER_FORMAT}");
+        }
+        Ok(())
     }
 
     /// A short transaction, which is rolled back if it is dropped.
@@ -51,6 +90,9 @@ impl Sessions {
     }
 
     pub async fn open(&self, access: Access) -> Result<Box<dyn Session>> {
+        if access.commits() && !self.is_migrated.load(Ordering::Relaxed) {
+            self.migrate().await?;
+        }
         self.destination().await?.open(access).await
     }
 

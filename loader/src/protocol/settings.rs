@@ -64,12 +64,21 @@ impl SettingsRecorder {
         Ok(())
     }
 
+    /// Fails if the ledger has a later generation. It holds back every load's commit until the transaction ends.
+    pub async fn lock_out_loads(&self, session: &mut dyn Session) -> Result<()> {
+        let stored = session.settings().await?.ok_or_else(outdated)?;
+        if self.generation.is_some_and(|own| own < stored.generation) {
+            return Err(outdated().into());
+        }
+        session.put_settings(&stored).await
+    }
+
     async fn try_record(&self, sessions: &Sessions) -> Result<()> {
         let digest = sessions.pipeline.settings();
         let is_recorded = |stored: &Settings| {
             stored.digest == digest && self.generation.is_none_or(|given| stored.generation >= given)
         };
-        if let Some(mut reader) = sessions.read().await?
+        if let Some(mut reader) = sessions.read_migrated().await?
             && reader.settings().await?.as_ref().is_some_and(is_recorded)
         {
             return Ok(());
@@ -125,7 +134,7 @@ pub async fn require_current(session: &mut dyn Session, plan: &Plan, newest: &Ne
     }
 }
 
-fn taken_over() -> Fault {
+pub fn taken_over() -> Fault {
     Fault::needs_person(
         "a pipeline file has taken over from this `--from`, and loading without it would undo its rules",
         "give that file in place of `--from` and `--to`",

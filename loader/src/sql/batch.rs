@@ -20,6 +20,7 @@ enum Values<'a> {
     Constant(Cell<'a>),
     LineNumbers(&'a [[u8; 8]]),
     Packed(ColumnView<'a>),
+    Cells(&'a [Cell<'a>]),
 }
 
 /// One value, encoded as `batch.proto` says for its column's type.
@@ -30,7 +31,27 @@ pub enum Cell<'a> {
     Bytes(&'a [u8]),
 }
 
+impl<'a> Cell<'a> {
+    /// From the bytes that a batch has for one value of this type.
+    pub fn of(kind: ColumnType, value: Option<&'a [u8]>) -> Self {
+        match value {
+            None => Self::Null,
+            Some(bytes)
+                if let Ok(fixed) = bytes.try_into()
+                    && kind.is_fixed_width() =>
+            {
+                Self::Fixed(i64::from_le_bytes(fixed))
+            }
+            Some(bytes) => Self::Bytes(bytes),
+        }
+    }
+}
+
 impl<'a> BatchColumn<'a> {
+    pub fn of_cells(name: &'a str, kind: ColumnType, cells: &'a [Cell<'a>]) -> Self {
+        Self { name, kind, values: Values::Cells(cells) }
+    }
+
     /// Whether every row is known to have the same value.
     pub fn is_constant(&self) -> bool {
         matches!(self.values, Values::Constant(_))
@@ -54,6 +75,7 @@ impl<'a> BatchColumn<'a> {
             Values::Packed(view) if view.is_null(row) => Cell::Null,
             Values::Packed(view) if self.kind.is_fixed_width() => Cell::Fixed(view.fixed(row)),
             Values::Packed(view) => Cell::Bytes(view.bytes(row)),
+            Values::Cells(cells) => cells[row],
         }
     }
 }

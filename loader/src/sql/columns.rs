@@ -1,6 +1,6 @@
 //! A table's columns as the database has them, blobsluice's own included.
 
-use blobsluice_model::table::Table;
+use blobsluice_model::table::{DELETED_AT, Table};
 use blobsluice_model::types::ColumnType::{self, Boolean, Integer, Json, Text, TimestampTz};
 
 use super::names::quoted;
@@ -17,6 +17,7 @@ pub fn all(table: &Table) -> Vec<(&str, ColumnType)> {
         ("__rescued", Json, layout.rescued),
         ("__modified_at", TimestampTz, true),
         ("__loaded_at", TimestampTz, true),
+        (DELETED_AT, TimestampTz, layout.deleted_at),
     ];
     let own = own.into_iter().filter_map(|(name, kind, is_present)| is_present.then_some((name, kind)));
     table.columns.iter().map(|column| (column.name.as_str(), column.kind)).chain(own).collect()

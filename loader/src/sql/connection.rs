@@ -11,7 +11,7 @@ use super::batch::BatchColumn;
 use super::dialect::Dialect;
 use super::statement::{Datum, Row};
 use crate::error::Result;
-use crate::transactional::{Access, Locks};
+use crate::transactional::{Access, Locks, TableUse};
 
 /// The way to one database. Many tasks may use it at once.
 #[async_trait]
@@ -22,6 +22,11 @@ pub trait Connector: Send + Sync {
     /// Gives a connection that nobody else is using. Unless it is for reading, it is inside a transaction, where each
     /// statement sees all that was committed before it began. Dropping it rolls that transaction back.
     async fn connect(&self, access: Access) -> Result<Box<dyn Connection>>;
+
+    /// Fails if the database is a file that this process may not write. A server says so in its catalogue.
+    async fn require_writable(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub trait Connection: Executor + Catalogue {}
@@ -77,6 +82,15 @@ pub enum Alteration {
     Grow,
     /// The table is empty, and may lose columns or get any type and key.
     Rebuild,
+    /// Each column whose type changes takes its values from its `names::conversion_table`, where `spelling` is what
+    /// `Expressions::spelled` gives of the old value and `converted` is the new one.
+    Retype,
+}
+
+/// What a user needs to be allowed.
+pub struct Wants {
+    pub tables: Vec<(TableName, TableUse)>,
+    pub temporary_tables: bool,
 }
 
 /// Reads and changes the database's catalogue. All DDL for lasting tables is here, and so is the choice of where a
@@ -108,6 +122,9 @@ pub trait Catalogue: Send {
     /// compare and sort by their bytes. Only one transaction calls this at a time, and a repeat fails.
     async fn create_ledger_tables(&mut self) -> Result<()>;
 
+    /// Adds the tables that format 2 has beyond those of [`Self::create_ledger_tables`], for all who may use those.
+    async fn extend_ledger_tables(&mut self) -> Result<()>;
+
     /// Reads what an existing ledger lacks that a new one has, and gives the statements that add it, to be run in
     /// order in one transaction. They keep the ledger's format, and wait for a lock only briefly. What this user may
     /// not change is left out. It changes and locks nothing itself, and gives nothing for a ledger that is whole.
@@ -127,6 +144,15 @@ pub trait Catalogue: Send {
         marker: &str,
         alteration: Alteration,
     ) -> Result<()>;
+
+    /// Renames a table with all that users have added to it, and makes its new schema if that is missing.
+    async fn rename_table(&mut self, from: &TableName, to: &TableName) -> Result<()>;
+
+    /// Fails, and names it, if something of a user's depends on the table.
+    async fn drop_table(&mut self, name: &TableName) -> Result<()>;
+
+    /// Reads the privileges that this user lacks, each as it would follow the word GRANT.
+    async fn missing_privileges(&mut self, wants: &Wants) -> Result<Vec<String>>;
 }
 
 pub fn clash_with_user_column(column: &str, table: &Table) -> Fault {

@@ -65,6 +65,14 @@ pub trait Expressions {
     /// A test that a float column would change the value of this integer or decimal column.
     fn beyond_float(&self, column: &str) -> String;
 
+    /// The column's value as text that tells it from every other. It is never NULL for a value.
+    fn spelled(&self, column: &str, kind: ColumnType) -> String;
+
+    /// What [`Self::spelled`] gave, in a spelling that a file could have.
+    fn respelled(&self, text: &str, _kind: ColumnType) -> String {
+        text.to_owned()
+    }
+
     /// The sum of an integer column, as a whole number.
     fn integer_sum(&self, column: &str) -> String;
 
@@ -104,7 +112,14 @@ pub trait Statements {
     /// connection sees. An earlier transaction on the connection may have made one too.
     fn create_staging_table(&self, table: &Table) -> Vec<Statement>;
 
-    /// Does what `TableWrites::merge` promises. `staging::winning_rows` says which staged rows count, and
-    /// `staging::supersedes` when one replaces a stored row.
-    fn merge(&self, table: &Table, pipeline: &str) -> Vec<Statement>;
+    /// Like [`Self::create_staging_table`] for any quoted name and columns, with an index that finds a value of the
+    /// first column however long it is.
+    fn create_lookup_table(&self, name: &str, columns: &[(&str, ColumnType)]) -> Vec<Statement>;
+
+    /// What makes joins with a filled staging table quick.
+    fn analyze_staging_table(&self, table: &Table) -> Vec<Statement>;
+
+    /// Does what `TableWrites::merge` promises, but for the holdings. `staging::winning_rows` says which staged rows
+    /// count, and `staging::supersedes` when one replaces a stored row.
+    fn merge(&self, table: &Table) -> Vec<Statement>;
 }

@@ -7,18 +7,18 @@
 mod batch;
 pub mod columns;
 mod connection;
-mod delete;
 mod dialect;
 pub mod names;
+mod selection;
 mod session;
 pub mod staging;
 mod statement;
 
 pub use self::batch::{BatchColumn, BatchOrigin, Cell, batch_columns};
 pub use self::connection::{
-    Alteration, Catalogue, Connection, Connector, Executor, MarkedTable, clash_with_user_column,
+    Alteration, Catalogue, Connection, Connector, Executor, MarkedTable, Wants, clash_with_user_column,
 };
-pub use self::delete::{DeleteTarget, past_all_under};
 pub use self::dialect::{Dialect, Expressions, Insert, Naming, Statements};
-pub use self::session::SqlSession;
+pub use self::selection::{Selectable, past_all_under};
+pub use self::session::{SqlSession, Unwritten};
 pub use self::statement::{Datum, Row, Statement, tallies};

@@ -21,3 +21,8 @@ pub fn ledger_table(name: &str) -> TableName {
 pub fn staging_table(table: &Table) -> String {
     quoted(&format!("stage_{}", table.key.id()))
 }
+
+/// The quoted name of the temporary table that has the new values of the column at this position.
+pub fn conversion_table(position: usize) -> String {
+    quoted(&format!("conversion_{position}"))
+}

@@ -1,16 +1,16 @@
 //! One pipeline's session with a SQL database. `ledger` and `tables` implement their traits for it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use async_trait::async_trait;
-use blobsluice_model::table::Capacity;
+use blobsluice_model::alert::Alert;
+use blobsluice_model::table::{Capacity, TableName};
 
 use super::connection::{Connection, Connector};
 use super::dialect::Dialect;
 use super::names::ledger_table;
 use super::statement::{Datum, Row, Statement};
 use crate::error::Result;
-use crate::transactional::{Access, Locks, Transaction};
+use crate::transactional::{Access, FileCounts};
 
 pub struct SqlSession {
     pub connection: Box<dyn Connection>,
@@ -26,6 +26,16 @@ pub struct SqlSession {
     pub batches_appended: i64,
     /// What `__loaded_at` gets, in microseconds since 1970.
     pub started_at: i64,
+    pub unwritten: Unwritten,
+}
+
+/// What waits for the commit.
+#[derive(Default)]
+pub struct Unwritten {
+    /// By pipeline and table.
+    pub changes: BTreeMap<(String, TableName), FileCounts>,
+    pub alerts: Vec<Alert>,
+    pub history: Vec<String>,
 }
 
 impl SqlSession {
@@ -40,6 +50,7 @@ impl SqlSession {
             staged_tables: HashSet::new(),
             batches_appended: 0,
             started_at: chrono::Utc::now().timestamp_micros(),
+            unwritten: Unwritten::default(),
         })
     }
 
@@ -70,24 +81,5 @@ impl SqlSession {
     /// Runs a query that gives one number. NULL, or no row, reads as 0.
     pub async fn query_number(&mut self, sql: &str, parameters: &[Datum]) -> Result<u64> {
         Ok(self.connection.query(sql, parameters).await?.pop().map_or(0, |mut row| row.number()))
-    }
-}
-
-#[async_trait]
-impl Transaction for SqlSession {
-    async fn lock(&mut self, locks: &Locks) -> Result<()> {
-        if locks.is_empty() { Ok(()) } else { self.connection.lock(locks).await }
-    }
-
-    async fn try_lock(&mut self, locks: &Locks) -> Result<bool> {
-        if locks.is_empty() { Ok(true) } else { self.connection.try_lock(locks).await }
-    }
-
-    async fn heartbeat(&mut self) -> Result<()> {
-        self.connection.heartbeat().await
-    }
-
-    async fn commit(mut self: Box<Self>) -> Result<()> {
-        self.connection.commit().await
     }
 }

@@ -48,6 +48,24 @@ pub fn supersedes(dialect: &dyn Naming, table: &Table, new: &str) -> String {
     )
 }
 
+/// A query for what a merge is about to do. Each row has the file that takes keys, the one that loses them or NULL, their
+/// version, how many keys they are, and how many of those are deleted.
+pub fn moves(dialect: &dyn Naming, table: &Table) -> String {
+    let takes_effect = if is_ordered(table) {
+        "true".to_owned()
+    } else {
+        format!("t.__line is null or {}", supersedes(dialect, table, "s"))
+    };
+    let (version, groups) = if table.layout.version { ("s.__version", "1, 2, 3") } else { ("''", "1, 2") };
+    format!(
+        "select s.__file, t.__file, {version}, count(*), count(s.__deleted) from {} left join {} t on {} \
+         where {takes_effect} group by {groups}",
+        winning_rows(dialect, table),
+        dialect.sql_name(&table.name),
+        same_key(table)
+    )
+}
+
 /// The value of `order_by` in the row whose columns start with `prefix`.
 fn order_value(dialect: &dyn Naming, table: &Table, prefix: &str) -> Option<String> {
     let column = table.order_column()?;

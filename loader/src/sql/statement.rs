@@ -20,7 +20,9 @@ pub enum Datum {
     Null,
     Number(i64),
     Text(String),
-    /// All numbers or all text, apart from NULLs. Only a parameter can be a list.
+    /// Microseconds since 1970, for a `timestamptz` column. Only a parameter can be one.
+    Moment(i64),
+    /// All of one kind, apart from NULLs. Only a parameter can be a list.
     List(Vec<Datum>),
 }
 

@@ -1,14 +1,16 @@
 //! Makes tables, changes their columns, and compares them with their records.
 
 use async_trait::async_trait;
+use blobsluice_model::Fault;
 use blobsluice_model::names::shortened;
 use blobsluice_model::table::{Capacity, Table, TableName};
 
+use super::{missing_privileges, retype};
 use crate::error::Result;
 use crate::ledger::holdings;
 use crate::sql::names::LEDGER_SCHEMA;
-use crate::sql::{Alteration, MarkedTable, SqlSession, columns};
-use crate::transactional::{TableRecord, TableSchemas, TableState, TableWrites};
+use crate::sql::{Alteration, MarkedTable, SqlSession, Wants, columns};
+use crate::transactional::{Conversion, TableRecord, TableSchemas, TableState, TableUse, TableWrites};
 
 #[async_trait]
 impl TableSchemas for SqlSession {
@@ -67,5 +69,36 @@ impl TableSchemas for SqlSession {
     async fn rebuild_table(&mut self, from: &Table, to: &TableRecord) -> Result<()> {
         self.clear(&to.table).await?;
         self.connection.alter_table(from, &to.table, to.required_marker()?, Alteration::Rebuild).await
+    }
+
+    async fn retype_table(
+        &mut self,
+        from: &Table,
+        to: &TableRecord,
+        mut conversions: Vec<Conversion>,
+    ) -> Result<()> {
+        for conversion in &mut conversions {
+            retype::convert(self, from, conversion).await?;
+        }
+        let positions: Vec<_> = conversions.iter().map(|conversion| conversion.position).collect();
+        retype::require_distinct_keys(self, from, &positions).await?;
+        self.connection.alter_table(from, &to.table, to.required_marker()?, Alteration::Retype).await
+    }
+
+    async fn rename_table(&mut self, from: &TableRecord, to: Table) -> Result<TableRecord> {
+        self.connection.rename_table(&from.table.name, &to.name).await?;
+        Ok(TableRecord { table: to, ..from.clone() })
+    }
+
+    async fn drop_table(&mut self, record: &TableRecord) -> Result<()> {
+        self.connection.drop_table(&record.table.name).await
+    }
+
+    async fn obstacles(&mut self, uses: &[(TableRecord, TableUse)]) -> Result<Vec<Fault>> {
+        let wants = Wants {
+            tables: uses.iter().map(|(record, table_use)| (record.table.name.clone(), *table_use)).collect(),
+            temporary_tables: uses.iter().any(|(record, _)| record.table.is_keyed()),
+        };
+        Ok(Vec::from_iter(missing_privileges(self, wants).await?))
     }
 }

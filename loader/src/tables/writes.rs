@@ -3,27 +3,56 @@
 use async_trait::async_trait;
 use blobsluice_model::batch::{self, Batch};
 use blobsluice_model::load::{NewRows, Tally};
-use blobsluice_model::table::Table;
+use blobsluice_model::sources::FileMove;
+use blobsluice_model::table::{DELETED_AT, Table};
 
 use super::tally::count_rows;
 use crate::error::Result;
-use crate::ledger::holdings::{self, corrections};
+use crate::ledger::holdings::{self, Gains, corrections};
 use crate::sql::names::{quoted, staging_table};
-use crate::sql::{BatchOrigin, Datum, DeleteTarget, SqlSession, batch_columns, columns, staging};
+use crate::sql::{
+    BatchOrigin, Datum, Selectable, SqlSession, batch_columns, columns, past_all_under, staging,
+};
 use crate::transactional::{FileRows, TableChecks, TableWrites};
 
 #[async_trait]
 impl TableWrites for SqlSession {
     async fn remove_rows(&mut self, table: &Table, selections: &[FileRows]) -> Result<()> {
-        let target = DeleteTarget {
-            table: &self.dialect.sql_name(&table.name),
-            file_column: "__file",
-            version_column: "__version",
-            pipeline: None,
-        };
-        let statements = target.statements(self.dialect, selections);
+        let statements = selectable(&self.dialect.sql_name(&table.name)).deletions(self.dialect, selections);
         self.execute_all(statements).await?;
         Ok(())
+    }
+
+    async fn mark_rows(&mut self, table: &Table, selections: &[FileRows], is_deleted: bool) -> Result<()> {
+        let (name, time) =
+            (self.dialect.sql_name(&table.name), is_deleted.then_some(Datum::Moment(self.started_at)));
+        self.execute_all(selectable(&name).updates(self.dialect, selections, DELETED_AT, time)).await?;
+        Ok(())
+    }
+
+    async fn move_rows(&mut self, to: &Table, file_move: &FileMove) -> Result<()> {
+        let name = self.dialect.sql_name(&to.name);
+        let range = |prefix: &str| vec![Datum::from(prefix), past_all_under(prefix).into()];
+        let mut steps = vec![file_move.clone()];
+        // The primary key is checked row by row, so no row may take the path of one that has yet to move.
+        if let Some(prefix) = file_move.contested() {
+            let sql = format!("select '' from {name} where __file >= $1 and __file < $2 limit 1");
+            if !self.connection.query(&sql, &range(&prefix)).await?.is_empty() {
+                steps = file_move.by_detour().into();
+            }
+        }
+        for FileMove { from, to } in steps {
+            let rest = from.chars().count() + 1;
+            let sql = format!(
+                "update {name} set __file = $3 || substr(__file, {rest}) where __file >= $1 and __file < $2"
+            );
+            self.execute(&sql, &[range(&from), vec![to.into()]].concat()).await?;
+        }
+        Ok(())
+    }
+
+    async fn count_written(&mut self, table: &Table, files: &[String]) -> Result<Vec<Tally>> {
+        self.tally_of(table, files).await
     }
 
     async fn clear(&mut self, table: &Table) -> Result<()> {
@@ -48,10 +77,23 @@ impl TableWrites for SqlSession {
         self.connection.bulk_insert(&target, &columns, batch::row_count(batch)).await
     }
 
-    async fn merge(&mut self, table: &Table) -> Result<()> {
-        let statements = self.dialect.merge(table, &self.pipeline);
-        self.execute_all(statements).await?;
-        Ok(())
+    async fn merge(&mut self, table: &Table) -> Result<Vec<String>> {
+        let mut files = Vec::new();
+        if table.is_keyed() {
+            self.execute_all(self.dialect.analyze_staging_table(table)).await?;
+            let mut gains = Gains::new();
+            for mut row in self.connection.query(&staging::moves(self.dialect, table), &[]).await? {
+                let (winner, loser, version) = (row.text(), row.text(), row.text());
+                let (keys, deleted) = (row.number().cast_signed(), row.number().cast_signed());
+                *gains.entry((winner, version.clone())).or_default() += keys - deleted;
+                if !loser.is_empty() {
+                    *gains.entry((loser, version)).or_default() -= keys;
+                }
+            }
+            files = holdings::add(self, &table.key.id(), gains).await?;
+        }
+        self.execute_all(self.dialect.merge(table)).await?;
+        Ok(files)
     }
 
     async fn remove_misread_keys(&mut self, table: &Table, files: &[String]) -> Result<()> {
@@ -101,6 +143,10 @@ impl TableWrites for SqlSession {
         let counted = self.tally_of(table, files).await?;
         holdings::put(self, &id, corrections(&recorded, &counted)).await
     }
+}
+
+fn selectable(table: &str) -> Selectable<'_> {
+    Selectable { table, file_column: "__file", version_column: "__version", pipeline: None }
 }
 
 /// Whether the stored rows that `same_row` joins to these columns of the staged rows make up all of the `recorded`

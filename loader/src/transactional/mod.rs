@@ -16,10 +16,19 @@
 
 mod ledger;
 mod records;
+mod retype;
 mod session;
 mod tables;
 
-pub use self::ledger::{FileLedger, History, LEDGER_FORMAT, LedgerSetup, RejectLedger, TableLedger};
-pub use self::records::{FileRecord, FileRows, MARKER_PREFIX, RejectRecord, Settings, TableRecord};
-pub use self::session::{Access, LockMode, Locks, Session, Transaction, TransactionalDestination};
-pub use self::tables::{Miscount, TableChecks, TableSchemas, TableState, TableWrites, TallyPage};
+pub use self::ledger::{
+    FileLedger, History, LEDGER_FORMAT, LedgerSetup, Properties, RejectLedger, Sequenced, TableLedger,
+    UNLISTED_FILES,
+};
+pub use self::records::{
+    FileCounts, FileRecord, FileRows, MARKER_PREFIX, RejectRecord, Settings, TableRecord, file_counts,
+};
+pub use self::retype::{Conversion, key_collision, misfit};
+pub use self::session::{
+    Access, LockMode, Locks, NAMES_LOCK, Session, Transaction, TransactionalDestination,
+};
+pub use self::tables::{Miscount, TableChecks, TableSchemas, TableState, TableUse, TableWrites, TallyPage};

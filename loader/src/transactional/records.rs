@@ -1,9 +1,11 @@
 //! What the protocol writes to the ledger, and reads from it.
 
+use std::collections::BTreeMap;
+
 use blobsluice_model::Fault;
 use blobsluice_model::file::FileId;
 use blobsluice_model::ledger::LedgerEntry;
-use blobsluice_model::load::Reject;
+use blobsluice_model::load::{Reject, Tally};
 use blobsluice_model::table::Table;
 
 /// How every ownership marker starts.
@@ -69,4 +71,16 @@ pub struct FileRows {
     pub with_members: bool,
     /// `None` selects every version.
     pub row_version: Option<String>,
+}
+
+/// How many rows each value of `__file` has in one table.
+pub type FileCounts = BTreeMap<String, u64>;
+
+/// Adds up the versions of each file.
+pub fn file_counts(tallies: Vec<Tally>) -> FileCounts {
+    let mut counts = FileCounts::new();
+    for tally in tallies {
+        *counts.entry(tally.file).or_default() += tally.rows;
+    }
+    counts
 }

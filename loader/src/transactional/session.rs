@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 
-use super::ledger::{FileLedger, History, LedgerSetup, RejectLedger, TableLedger};
+use super::ledger::{FileLedger, History, LedgerSetup, Properties, RejectLedger, Sequenced, TableLedger};
 use super::records::TableRecord;
 use super::tables::{TableChecks, TableSchemas, TableWrites};
 use crate::error::Result;
@@ -14,6 +14,9 @@ use crate::error::Result;
 pub trait TransactionalDestination: Send + Sync {
     /// May be called from many tasks at once, and every call opens a session of its own.
     async fn open(&self, access: Access) -> Result<Box<dyn Session>>;
+
+    /// Fails if this process may not write where the Destination keeps its files. It leaves nothing behind.
+    async fn require_writable(&self) -> Result<()>;
 
     // The rest concerns tables that lie apart from their ledger. All but the probe need a ledger, and may be repeated.
 
@@ -30,6 +33,11 @@ pub trait TransactionalDestination: Send + Sync {
 
     /// Publishes, and does whatever upkeep is due. A table that cannot take its changes gets only a warning.
     async fn keep_up(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Deletes what is left of the tables that the ledger has dropped or renamed.
+    async fn delete_leftovers(&self) -> Result<()> {
         Ok(())
     }
 
@@ -68,11 +76,16 @@ pub trait Session:
     + TableLedger
     + RejectLedger
     + History
+    + Properties
+    + Sequenced
     + TableSchemas
     + TableWrites
     + TableChecks
 {
 }
+
+/// Guards the names of new tables and schemas, since two transactions that take one name would fail in the catalogue.
+pub const NAMES_LOCK: &str = "names";
 
 /// Locks by their names, which mean the same to every process and every pipeline of a Destination.
 pub type Locks = BTreeMap<String, LockMode>;

@@ -4,9 +4,11 @@ use async_trait::async_trait;
 use blobsluice_model::Fault;
 use blobsluice_model::batch::Batch;
 use blobsluice_model::load::{NewRows, Tally};
+use blobsluice_model::sources::FileMove;
 use blobsluice_model::table::{Capacity, Table, TableName};
 
 use super::records::{FileRows, TableRecord};
+use super::retype::Conversion;
 use crate::error::Result;
 
 /// What the Destination has under the name in a table's record.
@@ -46,6 +48,15 @@ impl TableState {
     }
 }
 
+/// What loads would do to a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TableUse {
+    Create,
+    Write,
+    /// Change its columns, and then write.
+    Alter,
+}
+
 /// Makes tables and changes their columns. For each write the caller holds the table's lock exclusively, and puts
 /// the table's new record in the same transaction, so that the table and its record change together or not at all.
 #[async_trait]
@@ -76,6 +87,25 @@ pub trait TableSchemas: Send {
     /// Empties a table, and gives it the columns and key of `to` in place of those of `from`. Users' columns and
     /// indexes stay, and so do staged rows. Repeats and faults are as for [`Self::grow_table`].
     async fn rebuild_table(&mut self, from: &Table, to: &TableRecord) -> Result<()>;
+
+    /// Gives columns the types that they have in `to`, and the values that their converters give. It fails with
+    /// `misfit` or `key_collision`. Users' columns keep their values, and the holdings stay.
+    async fn retype_table(
+        &mut self,
+        from: &Table,
+        to: &TableRecord,
+        conversions: Vec<Conversion>,
+    ) -> Result<()>;
+
+    /// Gives the table the name of `to`, and returns its new record, which may have another marker. The caller also
+    /// holds the lock on names, and has found that name free.
+    async fn rename_table(&mut self, from: &TableRecord, to: Table) -> Result<TableRecord>;
+
+    /// Drops a table that the caller has found to be ours. It also holds the lock on names.
+    async fn drop_table(&mut self, record: &TableRecord) -> Result<()>;
+
+    /// Reads what would keep this user from using the ledger, and the tables in these ways. It needs no ledger.
+    async fn obstacles(&mut self, uses: &[(TableRecord, TableUse)]) -> Result<Vec<Fault>>;
 }
 
 /// Writes rows. The caller holds the table's lock and has locked the entries of the files concerned. Sessions that
@@ -99,8 +129,20 @@ pub trait TableWrites: Send {
 
     /// Moves the staged rows into the table. In a keyed table it upserts and deletes by key and updates the
     /// holdings, the caller also holds the table's merge lock, and a repeat changes nothing. In any other table a
-    /// repeat fails on the primary key.
-    async fn merge(&mut self, table: &Table) -> Result<()>;
+    /// repeat fails on the primary key. Returns the values of `__file` that gained or lost a key.
+    async fn merge(&mut self, table: &Table) -> Result<Vec<String>>;
+
+    /// Sets `__deleted_at` in the selected rows, or empties it. In a keyed table it comes before a merge, under the
+    /// same locks. A repeat changes only the time.
+    async fn mark_rows(&mut self, table: &Table, selections: &[FileRows], is_deleted: bool) -> Result<()>;
+
+    /// Changes the start of `__file`, and leaves the holdings alone. `to` may have another key in the ledger. The caller
+    /// holds the table's lock exclusively.
+    async fn move_rows(&mut self, to: &Table, file_move: &FileMove) -> Result<()>;
+
+    /// Counts the rows of these values of `__file` in a table that has no key of its own, as the commit will leave
+    /// them. The session writes no more to the table after it.
+    async fn count_written(&mut self, table: &Table, files: &[String]) -> Result<Vec<Tally>>;
 
     /// Removes the rows that these values of `__file` gave a keyed table at their last load, and that their staged
     /// rows no longer have. The caller knows that the files' bytes are the same, so those keys were misread. It comes

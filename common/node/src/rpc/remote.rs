@@ -8,11 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use blobsluice_model::alert::Alert;
 use blobsluice_model::file::FileId;
 use blobsluice_model::ledger::{FileStatus, LedgerEntry};
 use blobsluice_model::load::*;
 use blobsluice_model::report::{Audit, Journal};
-use blobsluice_model::table::{Needs, Table};
+use blobsluice_model::sources::FileMove;
+use blobsluice_model::table::{Needs, Table, TableName};
 use blobsluice_model::wire::Wire;
 use blobsluice_model::{Fault, Result};
 use blobsluice_proto::loader_client::LoaderClient;
@@ -166,6 +168,45 @@ impl Loader for RemoteLoader {
 
     async fn note(&self, text: &str) -> Result<()> {
         call!(self.note(proto::NoteRequest { text: text.to_owned() })).map(drop)
+    }
+
+    async fn vet(&self, needs: Vec<Needs>) -> Result<Vetting> {
+        Wire::unpack(call!(self.vet(proto::VetRequest { needs: needs.pack() }), LOOKUP_DEADLINE)?)
+    }
+
+    async fn retype(&self, table: &str) -> Result<Outline> {
+        Wire::unpack(call!(self.retype(proto::TableId { id: table.to_owned() }))?)
+    }
+
+    async fn rename_table(&self, table: &str, to: TableName) -> Result<Outline> {
+        Wire::unpack(call!(
+            self.rename_table(proto::RenameRequest { table: table.to_owned(), to: to.pack() })
+        )?)
+    }
+
+    async fn move_files(&self, file_move: FileMove, swap: PropertySwap) -> Result<Outline> {
+        let request = proto::MoveRequest { file_move: file_move.pack(), swap: swap.pack() };
+        Wire::unpack(call!(self.move_files(request))?)
+    }
+
+    async fn drop_table(&self, table: Option<String>) -> Result<Outline> {
+        Wire::unpack(call!(self.drop_table(proto::DropRequest { table }))?)
+    }
+
+    async fn property(&self, name: &str) -> Result<Option<String>> {
+        Ok(call!(self.read_property(proto::PropertyName { name: name.to_owned() }), LOOKUP_DEADLINE)?.value)
+    }
+
+    async fn swap_property(&self, swap: PropertySwap) -> Result<bool> {
+        Ok(call!(self.swap_property(Wire::<proto::PropertySwap>::pack(swap)))?.is_swapped)
+    }
+
+    async fn alerts(&self, after: u64) -> Result<Vec<(u64, Alert)>> {
+        Wire::unpack(call!(self.alerts(proto::AlertNumber { number: after }), LOOKUP_DEADLINE)?.alerts)
+    }
+
+    async fn remove_alerts(&self, last: u64) -> Result<()> {
+        call!(self.remove_alerts(proto::AlertNumber { number: last })).map(drop)
     }
 }
 

@@ -174,4 +174,63 @@ impl loader_server::Loader for LoaderService {
         )
         .await
     }
+
+    async fn vet(&self, request: Request<proto::VetRequest>) -> Reply<proto::Vetting> {
+        self.with_loader(request, |loader, query| async move {
+            Ok(loader.vet(Wire::unpack(query.needs)?).await?.pack())
+        })
+        .await
+    }
+
+    async fn retype(&self, request: Request<proto::TableId>) -> Reply<proto::Outline> {
+        self.with_loader(request, |loader, table| async move { Ok(loader.retype(&table.id).await?.pack()) })
+            .await
+    }
+
+    async fn rename_table(&self, request: Request<proto::RenameRequest>) -> Reply<proto::Outline> {
+        self.with_loader(request, |loader, rename| async move {
+            Ok(loader.rename_table(&rename.table, Wire::unpack(rename.to)?).await?.pack())
+        })
+        .await
+    }
+
+    async fn move_files(&self, request: Request<proto::MoveRequest>) -> Reply<proto::Outline> {
+        self.with_loader(request, |loader, it| async move {
+            Ok(loader.move_files(Wire::unpack(it.file_move)?, Wire::unpack(it.swap)?).await?.pack())
+        })
+        .await
+    }
+
+    async fn drop_table(&self, request: Request<proto::DropRequest>) -> Reply<proto::Outline> {
+        self.with_loader(request, |loader, it| async move { Ok(loader.drop_table(it.table).await?.pack()) })
+            .await
+    }
+
+    async fn read_property(&self, request: Request<proto::PropertyName>) -> Reply<proto::PropertyValue> {
+        self.with_loader(request, |loader, property| async move {
+            Ok(proto::PropertyValue { value: loader.property(&property.name).await? })
+        })
+        .await
+    }
+
+    async fn swap_property(&self, request: Request<proto::PropertySwap>) -> Reply<proto::SwapReply> {
+        self.with_loader(request, |loader, swap| async move {
+            Ok(proto::SwapReply { is_swapped: loader.swap_property(Wire::unpack(swap)?).await? })
+        })
+        .await
+    }
+
+    async fn alerts(&self, request: Request<proto::AlertNumber>) -> Reply<proto::AlertsReply> {
+        self.with_loader(request, |loader, after| async move {
+            Ok(proto::AlertsReply { alerts: loader.alerts(after.number).await?.pack() })
+        })
+        .await
+    }
+
+    async fn remove_alerts(&self, request: Request<proto::AlertNumber>) -> Reply<Nothing> {
+        self.with_loader(request, |loader, last| async move {
+            loader.remove_alerts(last.number).await.map(|()| Nothing {})
+        })
+        .await
+    }
 }

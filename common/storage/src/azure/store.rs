@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use blobsluice_config::{AzureSource, Include, Resolver, Trigger};
 use blobsluice_model::file::{FileVersion, Labels, ObjectName};
+use blobsluice_model::sources::Location;
 use blobsluice_model::storage::{Found, Inbox, Origin, UnreadableKind};
 use blobsluice_model::{Fault, Result};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -67,6 +68,12 @@ impl AzureStore {
 
 #[async_trait]
 impl Store for AzureStore {
+    fn location(&self) -> Location {
+        let BlobService { source, address, .. } = &*self.service;
+        let container = source.containers.is_none().then(|| address.container.clone().unwrap_or_default());
+        Location { store: format!("az://{}", address.name.to_lowercase()), container }
+    }
+
     async fn containers(&self) -> Result<Vec<String>> {
         let Some(filter) = &self.service.source.containers else {
             return Ok(vec![ONLY_CONTAINER.to_owned()]);

@@ -179,6 +179,12 @@ impl Parts for FileParts {
     }
 }
 
+/// Fails unless this user may make files in the folder, or may make the folder. It leaves nothing.
+pub fn require_writable_folder(folder: &Path) -> io::Result<()> {
+    let existing = folder.ancestors().find(|it| it.exists()).unwrap_or(Path::new("."));
+    tempfile::tempfile_in(existing).map(drop)
+}
+
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
@@ -210,7 +216,7 @@ fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-fn fault(verb: &str, path: &Path, error: &io::Error) -> Fault {
+pub fn fault(verb: &str, path: &Path, error: &io::Error) -> Fault {
     let cause = format!("cannot {verb} {}: {error}", path.display());
     match error.raw_os_error() {
         Some(libc::ENOSPC | libc::EDQUOT | libc::EFBIG) => {

@@ -24,6 +24,7 @@ use tokio::sync::OnceCell;
 use self::cloud::Cloud;
 use self::faults::{checked, lacks_put_if_absent, of_destination};
 use self::folder::Folder;
+pub use self::folder::require_writable_folder;
 pub use self::objects::{Entry, Listing};
 use self::objects::{Objects, unique_name};
 use self::place::Place;
@@ -31,6 +32,7 @@ pub(crate) use self::place::{real_path, source_in_environment};
 pub use self::upload::Upload;
 use crate::azure::BlobService;
 use crate::config_path::ConfigPath;
+use crate::local::blocking;
 use crate::s3::Bucket;
 
 /// It covers the fetching of a token too.
@@ -124,6 +126,24 @@ impl Lake {
     /// An object that is absent is no fault.
     pub async fn delete(&self, path: &str) -> Result<()> {
         self.0.objects.delete(checked(path)?).await.map_err(of_destination)
+    }
+
+    /// Removes a folder if it is empty, in a store that has real folders. One that stays does no harm.
+    pub async fn delete_empty_folder(&self, folder: &str) {
+        if let (Some(root), Ok(folder)) = (self.folder(), checked(folder)) {
+            let path = root.join(folder);
+            let _ = blocking(move || Ok(std::fs::remove_dir(path))).await;
+        }
+    }
+
+    /// Fails unless tables could be written. Only a write tells in a cloud, so there it makes and deletes an object in
+    /// `folder`.
+    pub async fn require_writable(&self, folder: &str) -> Result<()> {
+        let Some(root) = self.0.folder.clone() else { return self.require_put_if_absent(folder).await };
+        blocking(move || {
+            require_writable_folder(&root).map_err(|error| folder::fault("write", &root, &error))
+        })
+        .await
     }
 
     /// All that lies directly in `folder`, sorted by name. A folder that is absent is empty.

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use blobsluice_config::{LocalSource, Resolver};
 use blobsluice_model::Result;
 use blobsluice_model::file::ObjectName;
+use blobsluice_model::sources::Location;
 use blobsluice_model::storage::Found;
 use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
@@ -16,6 +17,7 @@ use super::root::Root;
 use super::walk::{PAGE_FILES, Walk};
 use super::{file, name};
 use crate::config_path::ConfigPath;
+use crate::lake::real_path;
 use crate::store::{BROWSED_PAGES, ListQuery, Pages, Store};
 
 /// How many reads run at once unless `downloads` is set. It is fewer than for a cloud, because each takes a thread.
@@ -47,6 +49,10 @@ impl LocalStore {
 
 #[async_trait]
 impl Store for LocalStore {
+    fn location(&self) -> Location {
+        Location { store: real_path(&self.root.path).display().to_string(), container: Some(String::new()) }
+    }
+
     fn list(&self, _container: &str, queries: Vec<ListQuery>, _left_out: &[String]) -> Pages<'_> {
         let pages = |query| {
             stream::try_unfold(Walk::new(self.root.clone(), query), |mut walk| {

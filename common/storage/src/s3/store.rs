@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use blobsluice_config::{Resolver, S3Source, Trigger};
 use blobsluice_model::file::ObjectName;
+use blobsluice_model::sources::Location;
 use blobsluice_model::storage::{Found, Inbox, Origin};
 use blobsluice_model::{Fault, Result};
 use futures::{StreamExt, TryStreamExt};
@@ -32,6 +33,10 @@ fn is_folder(object: &ObjectName) -> bool {
 
 #[async_trait]
 impl Store for S3Store {
+    fn location(&self) -> Location {
+        Location { store: format!("s3://{}", self.bucket.name), container: Some(String::new()) }
+    }
+
     fn list(&self, _container: &str, queries: Vec<ListQuery>, left_out: &[String]) -> Pages<'_> {
         fan_out::list(self.bucket.clone(), queries, left_out)
     }

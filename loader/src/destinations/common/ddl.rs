@@ -17,13 +17,8 @@ impl Ddl {
     /// The statements that make the ledger's tables and indexes, once its schema exists.
     pub fn create_ledger(&self) -> Vec<String> {
         let key = format!("{} not null", self.byte_ordered_text);
-        let table = |name, columns: &str| {
-            format!("create table {} ({columns})", self.naming.sql_name(&ledger_table(name)))
-        };
-        let index = |name, definition| {
-            let index = quoted(&format!("{LEDGER_SCHEMA}_{name}_index"));
-            format!("create index {index} on {} {definition}", self.naming.sql_name(&ledger_table(name)))
-        };
+        let table = |name, columns: &str| self.ledger_table(name, columns);
+        let index = |name, definition| self.ledger_index(name, definition);
         vec![
             table("format", "version bigint not null"),
             table(
@@ -61,6 +56,36 @@ impl Ddl {
             index("rejects", "(pipeline, key, line)"),
             index("history", "(pipeline, at)"),
         ]
+    }
+
+    /// The statements that add the tables of format 2.
+    pub fn extend_ledger(&self) -> Vec<String> {
+        let (key, time) = (self.byte_ordered_text, self.naming.type_name(ColumnType::TimestampTz));
+        let changes = format!(
+            "pipeline text, table_name text, file {key} not null, sequence bigint not null, rows bigint not null, \
+             committed_at {time} not null, key {key}, primary key (pipeline, table_name, key)"
+        );
+        vec![
+            self.ledger_table("changes", &changes),
+            self.ledger_index("changes", "(pipeline, sequence)"),
+            self.ledger_table(
+                "properties",
+                "pipeline text, name text, value text not null, primary key (pipeline, name)",
+            ),
+            self.ledger_table(
+                "alerts",
+                "pipeline text, number bigint, alert text not null, primary key (pipeline, number)",
+            ),
+        ]
+    }
+
+    fn ledger_table(&self, name: &str, columns: &str) -> String {
+        format!("create table {} ({columns})", self.naming.sql_name(&ledger_table(name)))
+    }
+
+    fn ledger_index(&self, table: &str, definition: &str) -> String {
+        let index = quoted(&format!("{LEDGER_SCHEMA}_{table}_index"));
+        format!("create index {index} on {} {definition}", self.naming.sql_name(&ledger_table(table)))
     }
 
     pub fn create_table(&self, table: &Table, marker: &str) -> String {

@@ -23,10 +23,20 @@ pub struct Change {
     /// The columns that the table has from now on.
     pub table: Table,
     pub removed: Vec<FileRows>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub marks: Vec<Mark>,
     /// The files of `TableWrites::remove_misread_keys`.
     pub reread: Vec<String>,
     /// In the order of their rows. A keyed table merges them, and any other takes them as they are.
     pub staged: Vec<StagedFile>,
+}
+
+/// A new value of `__deleted_at` for some rows.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Mark {
+    pub rows: Vec<FileRows>,
+    /// In microseconds since 1970.
+    pub deleted_at: Option<i64>,
 }
 
 /// What a change starts from.
@@ -62,12 +72,16 @@ impl Change {
             pipeline: record.pipeline.clone(),
             table: record.table.clone(),
             removed: Vec::new(),
+            marks: Vec::new(),
             reread: Vec::new(),
             staged: Vec::new(),
         }
     }
 
     pub fn touches_rows(&self) -> bool {
-        self.start != Start::Rows || !self.removed.is_empty() || !self.staged.is_empty()
+        self.start != Start::Rows
+            || !self.removed.is_empty()
+            || !self.marks.is_empty()
+            || !self.staged.is_empty()
     }
 }

@@ -13,11 +13,12 @@ use blobsluice_storage::lake::Lake;
 use futures::{StreamExt, TryStreamExt, stream};
 use secrecy::ExposeSecret;
 
+use super::folder::DATA;
 use super::log::{self, properties};
 use super::options::Options;
-use super::outbox;
 use super::session::DeltaSession;
 use super::tables::{AT_ONCE, Tables};
+use super::{leftovers, outbox};
 use crate::destinations::postgres::Postgres;
 use crate::destinations::sqlite::Sqlite;
 use crate::destinations::url::LEDGER_KEY;
@@ -124,6 +125,15 @@ impl TransactionalDestination for DeltaDestination {
         Ok(Box::new(DeltaSession::open(self.0.clone(), access).await?))
     }
 
+    async fn require_writable(&self) -> Result<()> {
+        self.0.connector.require_writable().await?;
+        Ok(self.0.lake.require_writable(DATA).await?)
+    }
+
+    async fn delete_leftovers(&self) -> Result<()> {
+        leftovers::delete_all(&self.0).await
+    }
+
     async fn probe(&self) -> Result<()> {
         self.0.lake.probe().await?;
         let ids = Vec::from_iter(self.troubled().clone());
@@ -158,6 +168,7 @@ impl TransactionalDestination for DeltaDestination {
     }
 
     async fn unrecorded_tables(&self) -> Result<Vec<TableRecord>> {
+        self.delete_leftovers().await?;
         let recorded: HashSet<_> =
             self.records(&TableQuery::All).await?.into_iter().map(|it| it.table.name).collect();
         let mut names = Vec::new();

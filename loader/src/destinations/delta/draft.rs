@@ -16,7 +16,8 @@ use super::log::protocol::{DELETION_VECTORS, TIMESTAMP_NTZ, with_features};
 use super::log::{Snapshot, properties};
 use super::rewrite::{measure, rewrite};
 use super::rows::census;
-use super::rows::merge::{Gains, merge};
+use super::rows::merge::merge;
+use crate::ledger::holdings::Gains;
 use crate::transactional::TableRecord;
 
 pub struct Draft {
@@ -47,6 +48,9 @@ impl Draft {
         self.reshape(&change.table).await?;
         if !change.removed.is_empty() {
             census::remove(&self.folder, &mut self.parts, &change.removed).await?;
+        }
+        for mark in &change.marks {
+            census::mark(&self.folder, &mut self.parts, &mark.rows, mark.deleted_at).await?;
         }
         let mut staged: Vec<_> =
             change.staged.iter().map(|it| Part::new(Arc::new(it.file.clone()))).collect();

@@ -9,24 +9,27 @@
 //! | Module | Holds |
 //! |---|---|
 //! | `destination`, `session` | The traits of a Destination |
-//! | `cleanup`, `compaction` | Upkeep |
+//! | `cleanup`, `compaction`, `leftovers` | Upkeep |
 //! | `table` | Publishing, and what a process remembers of a table |
 //! | `draft`, `state` | A table's next version, and whether it may have one |
-//! | `stage`, `outbox`, `change` | What a load leaves for a publisher |
+//! | `copy`, `stage`, `pending`, `outbox`, `change` | What a load leaves for a publisher |
 //! | `rows` | Merges, comparisons and counts |
 //! | `data`, `log` | The Delta protocol's files |
 
 mod change;
 mod cleanup;
 mod compaction;
+mod copy;
 mod data;
 mod destination;
 mod draft;
 mod folder;
 mod heartbeat;
+mod leftovers;
 mod log;
 mod options;
 mod outbox;
+mod pending;
 mod rewrite;
 mod rows;
 mod session;

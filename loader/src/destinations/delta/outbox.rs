@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::change::Change;
 use super::log::properties::require_known_format;
+use super::pending;
 use crate::error::Result;
 use crate::sql::SqlSession;
 use crate::sql::names::ledger_table;
@@ -22,16 +23,15 @@ pub struct Backlog {
     pub changes: Vec<(u64, Change)>,
 }
 
-/// The caller is making a table or taking one over.
+/// The caller is making a table, taking one over or migrating the ledger.
 pub async fn create_if_missing(ledger: &mut SqlSession) -> Result<()> {
-    if exists(ledger).await? {
-        return Ok(());
+    let outbox = "marker text, number bigint, change text not null, primary key (marker, number)";
+    for (name, columns) in [("outbox", outbox), (pending::TABLE, pending::COLUMNS)] {
+        if !ledger.connection.exists(&ledger_table(name)).await? {
+            ledger.execute(&format!("create table {} ({columns})", ledger.ledger_table(name)), &[]).await?;
+        }
     }
-    let sql = format!(
-        "create table {} (marker text, number bigint, change text not null, primary key (marker, number))",
-        ledger.ledger_table("outbox")
-    );
-    ledger.execute(&sql, &[]).await
+    Ok(())
 }
 
 async fn exists(ledger: &mut SqlSession) -> Result<bool> {
@@ -96,10 +96,13 @@ pub async fn forget_dropped_tables(ledger: &mut SqlSession) -> Result<()> {
     if !exists(ledger).await? {
         return Ok(());
     }
-    let (outbox, tables) = (ledger.ledger_table("outbox"), ledger.ledger_table("tables"));
-    ledger
-        .execute(&format!("delete from {outbox} where marker not in (select mark from {tables})"), &[])
-        .await
+    for name in ["outbox", pending::TABLE] {
+        let (table, tables) = (ledger.ledger_table(name), ledger.ledger_table("tables"));
+        ledger
+            .execute(&format!("delete from {table} where marker not in (select mark from {tables})"), &[])
+            .await?;
+    }
+    Ok(())
 }
 
 fn parse(text: &str) -> Result<Change> {

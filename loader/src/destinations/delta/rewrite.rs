@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, StringArray, new_null_array};
+use blobsluice_model::table::DELETED_AT;
 use blobsluice_model::types::ColumnType;
 use blobsluice_model::{Fault, Result};
 use tokio::task::block_in_place;
@@ -11,6 +12,7 @@ use super::data::decimal::Digits;
 use super::data::{Field, Part, Rows, Scan, Shape, Stats, Writer, convert};
 use super::folder::{Folder, Scrap};
 use super::log::actions::Add;
+use crate::sql::Cell;
 
 /// Smaller data files are worth joining.
 pub const SMALL_BYTES: u64 = 16 << 20;
@@ -41,7 +43,13 @@ pub async fn rewrite(
         }
         let mut scan = Scan::open(folder, part, &names).await?;
         while let Some(rows) = scan.next().await? {
-            let columns = casts.iter().map(|(kind, field)| cast(folder, &rows, *kind, field));
+            let columns = casts.iter().map(|(kind, field)| {
+                if field.name == DELETED_AT && !part.marks.is_empty() {
+                    marked(part, &rows, field)
+                } else {
+                    cast(folder, &rows, *kind, field)
+                }
+            });
             writer.write(block_in_place(|| columns.collect::<Result<_>>())?).await?;
         }
         if is_large {
@@ -69,6 +77,16 @@ pub async fn measure(
         }
     }
     Ok(())
+}
+
+/// The rows' `__deleted_at`, after the part's marks.
+fn marked(part: &Part, rows: &Rows, field: &Field) -> Result<ArrayRef> {
+    let stored = rows.values(DELETED_AT)?;
+    let cells = rows.positions.iter().enumerate().map(|(row, position)| {
+        let mark = part.marks.iter().rfind(|(positions, _)| positions.contains(*position));
+        mark.map_or_else(|| stored.cell(row), |(_, time)| time.map_or(Cell::Null, Cell::Fixed))
+    });
+    convert::column(field.kind, field.stored, cells).ok_or_else(|| Fault::bug("a mark is no time"))
 }
 
 fn cast(folder: &Folder, rows: &Rows, from: ColumnType, to: &Field) -> Result<ArrayRef> {

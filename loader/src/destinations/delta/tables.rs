@@ -10,10 +10,10 @@ use super::folder::Folder;
 use super::options::Options;
 use super::state::View;
 use super::table::DeltaTable;
-use super::{cleanup, compaction, heartbeat};
+use super::{cleanup, compaction, heartbeat, pending};
 use crate::error::{Error, Result};
 use crate::sql::{Connector, SqlSession};
-use crate::transactional::{Access, TableState};
+use crate::transactional::{Access, TableState, Transaction};
 
 /// How many tables are worked on at once.
 pub const AT_ONCE: usize = 4;
@@ -58,7 +58,15 @@ impl Tables {
 
     /// Publishes the table's changes, as far as its state allows.
     pub async fn catch_up(&self, table: &DeltaTable, marker: &str) -> Result<View> {
-        let view = table.catch_up(&mut self.ledger(Access::Read).await?, marker).await?;
+        let mut reader = self.ledger(Access::Read).await?;
+        let view = table.catch_up(&mut reader, marker).await?;
+        let are_due = pending::are_due(&mut reader, marker, view.published).await?;
+        drop(reader);
+        if are_due {
+            let mut ledger = self.ledger(Access::Write).await?;
+            pending::release(&mut ledger, &table.folder.name, marker, view.published).await?;
+            Box::new(ledger).commit().await?;
+        }
         self.published
             .lock()
             .unwrap_or_else(PoisonError::into_inner)

@@ -8,8 +8,8 @@ use blobsluice_model::types::ColumnType;
 
 use super::dialect::{DDL, PostgresDialect};
 use crate::destinations::common::ddl;
-use crate::sql::names::quoted;
-use crate::sql::{Alteration, Naming, clash_with_user_column, columns};
+use crate::sql::names::{conversion_table, quoted};
+use crate::sql::{Alteration, Expressions, Naming, clash_with_user_column, columns};
 
 /// The statements as one script. `actual_types` has the type of each column that the table has now, users' included.
 pub fn alter_statements(
@@ -25,19 +25,34 @@ pub fn alter_statements(
     let mut column_changes = Vec::new();
     let mut made_nullable = Vec::new();
     let mut new_key = Vec::new();
+    let (mut before, mut after) = (String::new(), String::new());
 
     if rebuilds || columns::primary_key(from) != columns::primary_key(to) {
         column_changes.push(format!("drop constraint {}", quoted(marker)));
         new_key.push(format!("add {}", ddl::primary_key(to, marker)));
     }
-    for (name, kind) in columns::all(to) {
+    for (position, (name, kind)) in columns::all(to).into_iter().enumerate() {
         let (column, wanted) = (quoted(name), PostgresDialect.type_name(kind));
         match (actual_types.remove(name), recorded.get(name)) {
             (None, _) => column_changes.push(format!("add column {}", DDL.column(name, kind))),
             (Some(_), None) => return Err(clash_with_user_column(name, to)),
             (Some(actual), Some(_)) if actual == wanted => {}
             (Some(_), Some(&old_kind)) => {
-                let value = if rebuilds { "null".to_owned() } else { cast(&column, old_kind, wanted) };
+                let value = match alteration {
+                    Alteration::Grow => cast(&column, old_kind, wanted),
+                    Alteration::Rebuild => "null".to_owned(),
+                    // USING takes no subquery.
+                    Alteration::Retype => {
+                        let (function, table) =
+                            (format!("pg_temp.converted_{position}"), conversion_table(position));
+                        before += &format!(
+                            "create function {function}(text) returns {wanted} language sql stable strict \
+                             as 'select converted from {table} where spelling = $1';"
+                        );
+                        after += &format!("drop function {function}(text);");
+                        format!("{function}({})", PostgresDialect.spelled(&column, old_kind))
+                    }
+                };
                 column_changes.push(format!("alter column {column} type {wanted} using {value}"));
             }
         }
@@ -51,7 +66,9 @@ pub fn alter_statements(
 
     let table = PostgresDialect.sql_name(&to.name);
     let steps = [column_changes, made_nullable, new_key].into_iter().filter(|clauses| !clauses.is_empty());
-    Ok(steps.map(|clauses| format!("alter table {table} {};", clauses.join(", "))).collect())
+    let statements: String =
+        steps.map(|clauses| format!("alter table {table} {};", clauses.join(", "))).collect();
+    Ok(format!("{before}{statements}{after}"))
 }
 
 /// The value of a quoted column in its new type.

@@ -10,9 +10,10 @@ use super::alter::alter_statements;
 use super::connection::{LOCK_TIMEOUT, PostgresConnection};
 use super::dialect::{DDL, PostgresDialect};
 use super::errors::blocked_change;
+use super::privileges;
 use crate::error::{Error, Result};
 use crate::sql::names::{LEDGER_SCHEMA, ledger_table, quoted};
-use crate::sql::{Alteration, Catalogue, Datum, Executor, MarkedTable, Naming, Row};
+use crate::sql::{Alteration, Catalogue, Datum, Executor, MarkedTable, Naming, Row, Wants};
 use crate::transactional::MARKER_PREFIX;
 
 /// Every table as `c`, with its schema as `n`.
@@ -90,6 +91,16 @@ impl Catalogue for PostgresConnection {
         self.run_script(&repairs.join("; ")).await
     }
 
+    async fn extend_ledger_tables(&mut self) -> Result<()> {
+        self.run_script(&DDL.extend_ledger().join("; ")).await?;
+        privileges::copy_grants(
+            self,
+            &ledger_table("files"),
+            &["changes", "properties", "alerts"].map(ledger_table),
+        )
+        .await
+    }
+
     /// A table that is in a publication refuses deletes unless it has a primary key or another replica identity.
     async fn ledger_repairs(&mut self) -> Result<Vec<String>> {
         let sql = format!(
@@ -125,25 +136,51 @@ impl Catalogue for PostgresConnection {
     ) -> Result<()> {
         let actual_types = self.lock_columns(&to.name, marker).await?.unwrap_or_default();
         let statements = alter_statements(actual_types, from, to, marker, alteration)?;
-        let script = format!(
-            "set local lock_timeout = {ALTER_TIMEOUT_MS}; {statements} set local lock_timeout = {}",
-            LOCK_TIMEOUT.as_millis()
-        );
-        let result = self.send_script(&script).await?;
-        if let Err(error) = &result
-            && let Some(fault) = blocked_change(error, &to.name)
-        {
-            return Err(fault.into());
+        change(self, &to.name, &statements).await
+    }
+
+    async fn rename_table(&mut self, from: &TableName, to: &TableName) -> Result<()> {
+        create_schema_if_missing(self, &to.schema).await?;
+        // Either schema may have another table of the other's name.
+        let passing = format!("{MARKER_PREFIX}{:016x}", fastrand::u64(..));
+        let passing_in = |schema: &str| format!("{}.{passing}", quoted(schema));
+        let mut statements = format!("alter table {} rename to {passing};", PostgresDialect.sql_name(from));
+        if from.schema != to.schema {
+            statements +=
+                &format!("alter table {} set schema {};", passing_in(&from.schema), quoted(&to.schema));
         }
-        match self.handle_errors(result).await {
-            // No load holds the table, so a user does. Trying again at once would keep stalling its readers.
-            Err(Error::Locked) => {
-                let cause =
-                    format!("table {} needs a change, and another transaction keeps using it", to.name);
-                Err(Fault::passing(cause).with_remedy("end that transaction").into())
-            }
-            other => other,
+        statements += &format!("alter table {} rename to {};", passing_in(&to.schema), quoted(&to.name));
+        change(self, from, &statements).await
+    }
+
+    async fn drop_table(&mut self, name: &TableName) -> Result<()> {
+        change(self, name, &format!("drop table {};", PostgresDialect.sql_name(name))).await
+    }
+
+    async fn missing_privileges(&mut self, wants: &Wants) -> Result<Vec<String>> {
+        privileges::missing(self, wants).await
+    }
+}
+
+/// Runs statements that need the table to themselves, each ending in a semicolon.
+async fn change(connection: &mut PostgresConnection, table: &TableName, statements: &str) -> Result<()> {
+    let script = format!(
+        "set local lock_timeout = {ALTER_TIMEOUT_MS}; {statements} set local lock_timeout = {}",
+        LOCK_TIMEOUT.as_millis()
+    );
+    let result = connection.send_script(&script).await?;
+    if let Err(error) = &result
+        && let Some(fault) = blocked_change(error, table)
+    {
+        return Err(fault.into());
+    }
+    match connection.handle_errors(result).await {
+        // No load holds the table, so a user does. Trying again at once would keep stalling its readers.
+        Err(Error::Locked) => {
+            let cause = format!("table {table} needs a change, and another transaction keeps using it");
+            Err(Fault::passing(cause).with_remedy("end that transaction").into())
         }
+        other => other,
     }
 }
 

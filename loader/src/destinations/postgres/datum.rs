@@ -1,6 +1,7 @@
 //! Statements' parameters as PostgreSQL takes them, and their results as it gives them.
 
 use std::error::Error;
+use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::BytesMut;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
@@ -28,6 +29,8 @@ fn type_of(datum: &Datum) -> Type {
     match datum {
         Datum::Null | Datum::Text(_) => Type::TEXT,
         Datum::Number(_) => Type::INT8,
+        Datum::Moment(_) => Type::TIMESTAMPTZ,
+        Datum::List(items) if matches!(items.first(), Some(Datum::Moment(_))) => Type::TIMESTAMPTZ_ARRAY,
         Datum::List(items) if items.iter().any(|item| matches!(item, Datum::Number(_))) => Type::INT8_ARRAY,
         Datum::List(_) => Type::TEXT_ARRAY,
     }
@@ -39,6 +42,9 @@ impl ToSql for Datum {
             Self::Null => Ok(IsNull::Yes),
             Self::Number(number) => number.to_sql_checked(kind, out),
             Self::Text(text) => text.to_sql_checked(kind, out),
+            Self::Moment(micros) => {
+                (UNIX_EPOCH + Duration::from_micros(micros.cast_unsigned())).to_sql_checked(kind, out)
+            }
             Self::List(items) => items.to_sql_checked(kind, out),
         }
     }

@@ -89,6 +89,10 @@ impl Expressions for PostgresDialect {
         )
     }
 
+    fn spelled(&self, column: &str, _kind: ColumnType) -> String {
+        format!("{column}::text")
+    }
+
     fn integer_sum(&self, column: &str) -> String {
         format!("cast(sum({column}) as bigint)")
     }
@@ -132,7 +136,20 @@ impl Statements for PostgresDialect {
         vec![format!("create temporary table {name} ({columns}) on commit drop").into()]
     }
 
-    fn merge(&self, table: &Table, pipeline: &str) -> Vec<Statement> {
-        merge::merge(self, table, pipeline)
+    fn create_lookup_table(&self, name: &str, columns: &[(&str, ColumnType)]) -> Vec<Statement> {
+        let (first, kind) = columns[0];
+        let method = if kind == ColumnType::Text { "hash" } else { "btree" };
+        vec![
+            format!("create temporary table {name} ({}) on commit drop", DDL.columns(columns)).into(),
+            format!("create index on {name} using {method} ({})", quoted(first)).into(),
+        ]
+    }
+
+    fn analyze_staging_table(&self, table: &Table) -> Vec<Statement> {
+        merge::analyze_staging_table(table)
+    }
+
+    fn merge(&self, table: &Table) -> Vec<Statement> {
+        merge::merge(self, table)
     }
 }

@@ -29,7 +29,7 @@ pub fn blocked_change(error: &tokio_postgres::Error, table: &TableName) -> Optio
     let refusal = error.as_db_error().filter(|refusal| blocking.contains(refusal.code()))?;
     Some(Fault::bad_file(
         format!("table {table} needs a change that something blocks. {}", describe(refusal)),
-        "drop the view or other object that it names, load again, and then put it back",
+        "drop the view or other object that it names, try again, and then put it back",
     ))
 }
 

@@ -15,6 +15,7 @@ mod limits;
 mod link;
 mod loan;
 mod pool;
+mod privileges;
 mod probe;
 mod registry;
 mod tls;

@@ -9,8 +9,8 @@ use rusqlite::{Connection, Result};
 use super::definitions;
 use super::dialect::{DDL, SqliteDialect, unquoted_name};
 use crate::destinations::common::ddl;
-use crate::sql::names::{quoted, quoted_list};
-use crate::sql::{Alteration, Naming, columns};
+use crate::sql::names::{conversion_table, quoted, quoted_list};
+use crate::sql::{Alteration, Expressions, Naming, columns};
 
 /// The name of a table that is being made anew, until it takes that of the old one.
 const DRAFT: &str = "_blobsluice__draft";
@@ -67,12 +67,20 @@ pub fn alter_table(
         definitions += &format!(",{}", column.definition);
     }
     let mut script = format!("create table {DRAFT} ({definitions}, {});", ddl::primary_key(to, marker));
-    if grows {
+    if alteration != Alteration::Rebuild {
         let copied = user_columns.iter().filter(|column| !column.is_generated).map(|column| &*column.name);
         let names = quoted_list(kept.iter().map(|(name, _)| *name).chain(copied.clone()));
-        let casts = kept.iter().map(|(name, kind)| cast(&quoted(name), old_kinds[name], *kind));
+        let casts = kept.iter().enumerate().map(|(position, (name, kind))| {
+            let (column, old_kind) = (format!("t.{}", quoted(name)), old_kinds[name]);
+            if grows || old_kind == *kind {
+                return cast(&column, old_kind, *kind);
+            }
+            let (conversions, spelled) =
+                (conversion_table(position), SqliteDialect.spelled(&column, old_kind));
+            format!("(select c.converted from {conversions} c where c.spelling = {spelled})")
+        });
         let values: Vec<_> = casts.chain(copied.map(quoted)).collect();
-        script += &format!("insert into {DRAFT} ({names}) select {} from {table};", values.join(", "));
+        script += &format!("insert into {DRAFT} ({names}) select {} from {table} t;", values.join(", "));
     }
     script += &format!("drop table {table}; alter table {DRAFT} rename to {table};");
     script += &indexes_and_triggers(connection, to)?;
@@ -93,12 +101,7 @@ fn cast(column: &str, from: ColumnType, to: ColumnType) -> String {
         (ColumnType::Untyped, ColumnType::Untyped | ColumnType::Text) => column.to_owned(),
         (ColumnType::Untyped, _) => "null".to_owned(),
         (ColumnType::Date, ColumnType::Timestamp) => format!("{column} || ' 00:00:00'"),
-        (ColumnType::Boolean, ColumnType::Text) => {
-            format!("case {column} when 1 then 'true' when 0 then 'false' end")
-        }
-        (ColumnType::Bytes, ColumnType::Text) => {
-            format!(r"iif({column} is null, null, '\x' || lower(hex({column})))")
-        }
+        (ColumnType::Boolean | ColumnType::Bytes, ColumnType::Text) => SqliteDialect.spelled(column, from),
         _ => column.to_owned(),
     }
 }

@@ -8,10 +8,12 @@ use blobsluice_model::table::{Table, TableName};
 
 use super::alter;
 use super::connection::SqliteConnection;
-use super::dialect::{DDL, unquoted_name};
+use super::dialect::{DDL, SqliteDialect, unquoted_name};
 use crate::error::Result;
 use crate::sql::names::quoted;
-use crate::sql::{Alteration, Catalogue, Executor, MarkedTable, clash_with_user_column, columns};
+use crate::sql::{
+    Alteration, Catalogue, Executor, MarkedTable, Naming, Wants, clash_with_user_column, columns,
+};
 use crate::transactional::MARKER_PREFIX;
 
 #[async_trait]
@@ -64,6 +66,10 @@ impl Catalogue for SqliteConnection {
         Ok(())
     }
 
+    async fn extend_ledger_tables(&mut self) -> Result<()> {
+        self.blocking(|connection| connection.execute_batch(&DDL.extend_ledger().join(";")))
+    }
+
     async fn ledger_repairs(&mut self) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
@@ -90,6 +96,23 @@ impl Catalogue for SqliteConnection {
         self.blocking(|connection| {
             alter::alter_table(connection, from, to, marker, &user_columns, alteration)
         })
+    }
+
+    /// Without `legacy_alter_table`, users' views follow the table to its new name.
+    async fn rename_table(&mut self, from: &TableName, to: &TableName) -> Result<()> {
+        let (from, to) = (SqliteDialect.sql_name(from), SqliteDialect.sql_name(to));
+        let script = format!(
+            "pragma legacy_alter_table = off; alter table {from} rename to {to}; pragma legacy_alter_table = on"
+        );
+        self.blocking(|connection| connection.execute_batch(&script))
+    }
+
+    async fn drop_table(&mut self, name: &TableName) -> Result<()> {
+        self.query(&format!("drop table {}", SqliteDialect.sql_name(name)), &[]).await.map(drop)
+    }
+
+    async fn missing_privileges(&mut self, _wants: &Wants) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 }
 

@@ -1,6 +1,7 @@
 //! SQLite's names, types and SQL.
 
 use blobsluice_model::decimal::LARGEST_EXACT_FLOAT;
+use blobsluice_model::moment::spell;
 use blobsluice_model::table::{Capacity, Table, TableName};
 use blobsluice_model::types::ColumnType;
 
@@ -10,6 +11,9 @@ use crate::sql::names::{quoted, quoted_list, staging_table};
 use crate::sql::{Expressions, Insert, Naming, Statement, Statements, columns};
 
 pub const DDL: Ddl = Ddl { naming: &SqliteDialect, byte_ordered_text: "text" };
+
+/// Starts the spelling of a number that is stored as a float.
+const REAL: &str = "real ";
 
 pub struct SqliteDialect;
 
@@ -60,6 +64,28 @@ impl Expressions for SqliteDialect {
         format!("{column} not between -{LARGEST_EXACT_FLOAT} and {LARGEST_EXACT_FLOAT}")
     }
 
+    /// A cast may round a float. `quote` does not, but may give more digits than the float needs.
+    fn spelled(&self, column: &str, kind: ColumnType) -> String {
+        match kind {
+            ColumnType::Boolean => {
+                format!("case {column} when 1 then 'true' when 0 then 'false' else {column} end")
+            }
+            ColumnType::Bytes => format!(r"iif({column} is null, null, '\x' || lower(hex({column})))"),
+            ColumnType::Float | ColumnType::Decimal => {
+                format!("iif(typeof({column}) = 'real', '{REAL}' || quote({column}), cast({column} as text))")
+            }
+            _ => format!("cast({column} as text)"),
+        }
+    }
+
+    fn respelled(&self, text: &str, kind: ColumnType) -> String {
+        let real = text.strip_prefix(REAL).filter(|_| kind.is_number()).and_then(|it| it.parse::<f64>().ok());
+        let Some(real) = real else { return text.to_owned() };
+        let mut spelling = Vec::new();
+        spell(ColumnType::Float, real.to_bits().cast_signed(), &mut spelling);
+        String::from_utf8_lossy(&spelling).into_owned()
+    }
+
     fn integer_sum(&self, column: &str) -> String {
         format!("cast(sum({column}) as bigint)")
     }
@@ -102,7 +128,19 @@ impl Statements for SqliteDialect {
         ]
     }
 
-    fn merge(&self, table: &Table, pipeline: &str) -> Vec<Statement> {
-        merge::merge(self, table, pipeline)
+    fn create_lookup_table(&self, name: &str, columns: &[(&str, ColumnType)]) -> Vec<Statement> {
+        let (definitions, first) = (DDL.columns(columns), quoted(columns[0].0));
+        vec![
+            format!("drop table if exists temp.{name}").into(),
+            format!("create temporary table {name} ({definitions}, unique ({first}))").into(),
+        ]
+    }
+
+    fn analyze_staging_table(&self, table: &Table) -> Vec<Statement> {
+        merge::analyze_staging_table(table)
+    }
+
+    fn merge(&self, table: &Table) -> Vec<Statement> {
+        merge::merge(self, table)
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use blobsluice_config::Resolver;
 use blobsluice_model::Fault;
+use blobsluice_storage::lake::require_writable_folder;
 use rusqlite::OpenFlags;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::block_in_place;
@@ -132,5 +133,21 @@ impl Connector for Sqlite {
         }
         let connection = block_in_place(|| self.open(access, write_permit));
         Ok(Box::new(connection.map_err(|error| classify(error, self.key))?))
+    }
+
+    async fn require_writable(&self) -> Result<()> {
+        let remedy = format!("set `{}` to a place that this user can write", self.key);
+        let refusal = |cause: String| {
+            Fault::needs_person(format!("cannot write {}: {cause}", self.path.display()), &remedy)
+        };
+        block_in_place(|| {
+            require_writable_folder(self.path.parent().unwrap_or(&self.path))
+                .map_err(|error| refusal(error.to_string()))?;
+            let is_read_only = self
+                .open(Access::Read, None)
+                .map_err(|error| classify(error, self.key))?
+                .blocking(|it| it.is_readonly(rusqlite::MAIN_DB))?;
+            if is_read_only { Err(refusal("it is read-only".to_owned()).into()) } else { Ok(()) }
+        })
     }
 }

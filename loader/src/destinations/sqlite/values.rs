@@ -12,6 +12,9 @@ pub fn from_datum(datum: &Datum) -> Value {
         Datum::Null => Value::Null,
         Datum::Number(number) => Value::Integer(*number),
         Datum::Text(text) => Value::Text(text.clone()),
+        Datum::Moment(micros) => from_cell(Cell::Fixed(*micros), ColumnType::TimestampTz, &mut Vec::new())
+            .as_str()
+            .map_or(Value::Null, |it| it.to_owned().into()),
         Datum::List(items) => Value::Text(serde_json::json!(items).to_string()),
     }
 }

@@ -22,6 +22,7 @@ pub fn column(column: &BatchColumn<'_>, to: Stored, rows: usize) -> Option<Array
         return Some(primitive::<Int64Type>(to, lines.iter().copied().map(i64::from_le_bytes), None));
     }
     match (column.cell(0), to) {
+        _ if !column.is_constant() => None,
         (Cell::Bytes(text), Stored::String) => {
             Some(Arc::new(StringArray::new_repeated(str::from_utf8(text).ok()?, rows)))
         }

@@ -23,11 +23,13 @@ pub struct Part {
     pub removed: RoaringTreemap,
     /// Its columns are not those that the table will have.
     pub needs_rewrite: bool,
+    /// The positions of rows that get a new `__deleted_at`, and its value. The last that has a row counts.
+    pub marks: Vec<(RoaringTreemap, Option<i64>)>,
 }
 
 impl Part {
     pub fn new(file: Arc<Add>) -> Self {
-        Self { file, removed: RoaringTreemap::new(), needs_rewrite: false }
+        Self { file, removed: RoaringTreemap::new(), needs_rewrite: false, marks: Vec::new() }
     }
 
     /// How many rows still count, if the log tells.

@@ -6,6 +6,7 @@ use blobsluice_model::Result;
 use blobsluice_model::file::MEMBER_SEPARATOR;
 use blobsluice_model::load::Tally;
 use blobsluice_model::types::ColumnType;
+use roaring::RoaringTreemap;
 
 use crate::destinations::delta::data::{Part, Scan, Stats, sortable};
 use crate::destinations::delta::folder::Folder;
@@ -104,16 +105,27 @@ pub async fn remove(folder: &Folder, parts: &mut [Part], selections: &[FileRows]
             Some(rows) if is_all && part.file.deletion_vector.is_none() => {
                 removed.insert_range(0..rows);
             }
-            _ => {
-                each_run(folder, part, |arrival, positions| {
-                    if selector.matches(&arrival.file, &arrival.version) {
-                        removed.extend(positions.iter().copied());
-                    }
-                })
-                .await?;
-            }
+            _ => removed |= selector.positions(folder, part).await?,
         }
         part.removed = removed;
+    }
+    Ok(())
+}
+
+/// Has the selected rows rewritten with this value of `__deleted_at`.
+pub async fn mark(
+    folder: &Folder,
+    parts: &mut [Part],
+    selections: &[FileRows],
+    deleted_at: Option<i64>,
+) -> Result<()> {
+    let selector = Selector::new(selections);
+    for part in parts.iter_mut().filter(|part| selector.may_match(part)) {
+        let marked = selector.positions(folder, part).await?;
+        if !marked.is_empty() {
+            part.marks.push((marked, deleted_at));
+            part.needs_rewrite = true;
+        }
     }
     Ok(())
 }
@@ -172,6 +184,17 @@ impl<'a> Selector<'a> {
     fn may_match(&self, part: &Part) -> bool {
         let (low, high) = file_bounds(part);
         self.spans.iter().any(|(first, last)| *first <= high && *last >= low)
+    }
+
+    async fn positions(&self, folder: &Folder, part: &Part) -> Result<RoaringTreemap> {
+        let mut selected = RoaringTreemap::new();
+        each_run(folder, part, |arrival, positions| {
+            if self.matches(&arrival.file, &arrival.version) {
+                selected.extend(positions.iter().copied());
+            }
+        })
+        .await?;
+        Ok(selected)
     }
 
     fn matches(&self, file: &str, version: &str) -> bool {

@@ -1,7 +1,7 @@
 //! Decides which staged rows a keyed table takes, and which of its own it loses. It reads no other columns than the
 //! key's, `order_by` and blobsluice's own.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use blobsluice_model::Result;
 use blobsluice_model::table::Table;
@@ -12,10 +12,8 @@ use super::join::{Fate, Judge, Staged};
 use super::keyed::{Facts, Origin, Origins, Row, digest};
 use crate::destinations::delta::data::Part;
 use crate::destinations::delta::folder::Folder;
+use crate::ledger::holdings::Gains;
 use crate::sql::staging;
-
-/// How many rows each origin gains in a table, or loses if the number is negative.
-pub type Gains = BTreeMap<Origin, i64>;
 
 /// Marks the rows that go as removed, on both sides. `reread` are the files of `TableWrites::remove_misread_keys`.
 pub async fn merge(

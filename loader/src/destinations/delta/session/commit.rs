@@ -7,7 +7,7 @@ use super::edit::Edit;
 use super::open::DeltaSession;
 use crate::destinations::delta::change::Start;
 use crate::destinations::delta::tables::{AT_ONCE, Tables};
-use crate::destinations::delta::{heartbeat, outbox};
+use crate::destinations::delta::{heartbeat, outbox, pending};
 use crate::error::Result;
 use crate::sql::SqlSession;
 use crate::transactional::{LockMode, Locks, Session, TableState, Transaction};
@@ -68,6 +68,10 @@ async fn enqueue(ledger: &mut SqlSession, edit: &mut Edit) -> Result<()> {
     }
     let done = if edit.change.start == Start::Rebuilt { last } else { edit.view.published };
     outbox::add(ledger, &edit.marker, last + 1, &edit.change, done).await?;
+    let table = (ledger.pipeline.clone(), edit.table.folder.name.clone());
+    if let Some(counts) = ledger.unwritten.changes.remove(&table) {
+        pending::add(ledger, &edit.marker, last + 1, counts).await?;
+    }
     if let Some(draft) = edit.draft.take() {
         edit.table.offer(&edit.change, draft);
     }

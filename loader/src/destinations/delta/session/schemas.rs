@@ -1,6 +1,7 @@
 //! Makes tables, changes their columns, and compares them with their records.
 
 use async_trait::async_trait;
+use blobsluice_model::Fault;
 use blobsluice_model::names::shortened;
 use blobsluice_model::table::{Capacity, Table, TableName};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -8,13 +9,16 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::edit::Edit;
 use super::open::DeltaSession;
 use crate::destinations::delta::change::Start;
+use crate::destinations::delta::copy::Copy;
 use crate::destinations::delta::folder::{DATA, LOG};
 use crate::destinations::delta::log::properties;
 use crate::destinations::delta::table::DeltaTable;
-use crate::destinations::delta::{heartbeat, outbox};
+use crate::destinations::delta::{heartbeat, leftovers, outbox};
 use crate::error::Result;
 use crate::ledger::holdings;
-use crate::transactional::{TableRecord, TableSchemas, TableState};
+use crate::sql::Wants;
+use crate::tables::missing_privileges;
+use crate::transactional::{Conversion, TableRecord, TableSchemas, TableState, TableUse};
 
 const LOGS_AT_ONCE: usize = 16;
 
@@ -100,6 +104,38 @@ impl TableSchemas for DeltaSession {
         // A new ledger that takes its tables over has none yet.
         outbox::create_if_missing(&mut self.ledger).await?;
         holdings::clear(&mut self.ledger, &to.table.key.id()).await
+    }
+
+    async fn retype_table(
+        &mut self,
+        from: &Table,
+        to: &TableRecord,
+        conversions: Vec<Conversion>,
+    ) -> Result<()> {
+        self.copy_rows(Copy { from, to: &to.table, conversions, file_move: None }, Start::Rebuilt).await
+    }
+
+    /// No store renames a folder at once, so the rows are copied to a new table.
+    async fn rename_table(&mut self, from: &TableRecord, to: Table) -> Result<TableRecord> {
+        let record = TableRecord::new(&from.pipeline, to);
+        self.inspect(&record).await?;
+        let copy = Copy { from: &from.table, to: &record.table, conversions: Vec::new(), file_move: None };
+        self.copy_rows(copy, Start::Created).await?;
+        self.drop_table(from).await?;
+        Ok(record)
+    }
+
+    async fn drop_table(&mut self, record: &TableRecord) -> Result<()> {
+        leftovers::add(&mut self.ledger, record).await
+    }
+
+    async fn obstacles(&mut self, uses: &[(TableRecord, TableUse)]) -> Result<Vec<Fault>> {
+        let wants = Wants { tables: Vec::new(), temporary_tables: false };
+        let mut faults = Vec::from_iter(missing_privileges(&mut self.ledger, wants).await?);
+        for (record, _) in uses.iter().filter(|(_, table_use)| *table_use != TableUse::Create) {
+            faults.extend(self.view(&record.table).await?.refusal);
+        }
+        Ok(faults)
     }
 }
 

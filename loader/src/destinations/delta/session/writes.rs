@@ -1,6 +1,5 @@
 //! Writes and removes a table's rows.
 
-use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
 
 use arrow_array::RecordBatch;
@@ -8,20 +7,21 @@ use async_trait::async_trait;
 use blobsluice_model::Fault;
 use blobsluice_model::batch::{self, Batch};
 use blobsluice_model::load::{NewRows, Tally};
+use blobsluice_model::sources::FileMove;
 use blobsluice_model::table::Table;
 
 use super::open::DeltaSession;
-use crate::destinations::delta::change::Start;
+use crate::destinations::delta::change::{Mark, Start};
+use crate::destinations::delta::copy::Copy;
 use crate::destinations::delta::data::{Rows, Shape};
-use crate::destinations::delta::draft::Draft;
+use crate::destinations::delta::draft::{Draft, parts_of};
 use crate::destinations::delta::heartbeat;
-use crate::destinations::delta::rows::merge::Gains;
 use crate::destinations::delta::rows::{Staged, census};
 use crate::destinations::delta::stage::{Encoder, Stage};
 use crate::error::Result;
-use crate::ledger::holdings;
+use crate::ledger::holdings::{self, Gains};
 use crate::sql::{BatchColumn, BatchOrigin, batch_columns};
-use crate::transactional::{Access, FileRows, TableWrites};
+use crate::transactional::{Access, FileRows, TableWrites, key_collision};
 
 /// The most memory that the unfinished row groups of all of a load's tables take.
 const BUFFERED_BYTES: usize = 64 << 20;
@@ -71,21 +71,29 @@ impl TableWrites for DeltaSession {
         self.limit_memory().await
     }
 
-    async fn merge(&mut self, table: &Table) -> Result<()> {
-        let edit = self.edits.get_mut(&table.name).ok_or_else(|| Fault::bug("a table was not inspected"))?;
-        heartbeat::during(&mut self.ledger, edit.end_staging()).await??;
-        if !edit.change.touches_rows() {
-            return Ok(());
-        }
-        let (id, gains) = (table.key.id(), self.work_in(table).await?);
-        let files = Vec::from_iter(BTreeSet::from_iter(gains.keys().map(|(file, _)| file.clone())));
-        let held = holdings::of_files(&mut self.ledger, &id, &files).await?.into_iter();
-        let held: HashMap<_, _> = held.map(|tally| ((tally.file, tally.row_version), tally.rows)).collect();
-        let new = gains.into_iter().filter(|(_, gain)| *gain != 0).map(|(origin, gain)| {
-            let rows = held.get(&origin).copied().unwrap_or(0).saturating_add_signed(gain);
-            Tally { file: origin.0, row_version: origin.1, rows }
-        });
-        holdings::put(&mut self.ledger, &id, new.collect()).await
+    async fn merge(&mut self, table: &Table) -> Result<Vec<String>> {
+        let gains = self.work_in_staged(table).await?;
+        holdings::add(&mut self.ledger, &table.key.id(), gains).await
+    }
+
+    async fn mark_rows(&mut self, table: &Table, selections: &[FileRows], is_deleted: bool) -> Result<()> {
+        let mark =
+            Mark { rows: selections.to_vec(), deleted_at: is_deleted.then_some(self.ledger.started_at) };
+        self.edit(table)?.change.marks.push(mark);
+        Ok(())
+    }
+
+    async fn move_rows(&mut self, to: &Table, file_move: &FileMove) -> Result<()> {
+        self.copy_rows(
+            Copy { from: to, to, conversions: Vec::new(), file_move: Some(file_move) },
+            Start::Rebuilt,
+        )
+        .await
+    }
+
+    async fn count_written(&mut self, table: &Table, files: &[String]) -> Result<Vec<Tally>> {
+        self.work_in_staged(table).await?;
+        self.count_in_draft(table, files).await
     }
 
     async fn remove_misread_keys(&mut self, table: &Table, files: &[String]) -> Result<()> {
@@ -94,6 +102,41 @@ impl TableWrites for DeltaSession {
     }
 
     async fn recount_holdings(&mut self, table: &Table, files: &[String]) -> Result<()> {
+        let (id, counted) = (table.key.id(), self.count_in_draft(table, files).await?);
+        let recorded = holdings::of_files(&mut self.ledger, &id, files).await?;
+        holdings::put(&mut self.ledger, &id, holdings::corrections(&recorded, &counted)).await
+    }
+}
+
+impl DeltaSession {
+    /// Makes the copied rows all that `copy.to` has. The caller has inspected both tables, and holds their locks alone.
+    pub async fn copy_rows(&mut self, copy: Copy<'_>, start: Start) -> Result<()> {
+        let (source, to) = (self.edit(copy.from)?, copy.to);
+        let (folder, parts) =
+            (source.table.folder.clone(), source.view.snapshot.as_deref().map(parts_of).unwrap_or_default());
+        let shape = source.view.shape.grown(to, folder.options.timestamp_ntz);
+        let mut stage = Stage::new(&self.tables.folder(&to.name), &shape);
+        let copied = heartbeat::during(&mut self.ledger, copy.run(&folder, &parts, &mut stage)).await??;
+        let edit = self.edit(to)?;
+        (edit.change.start, edit.change.table, edit.stage) = (start, to.clone(), Some(stage));
+        if start == Start::Created {
+            return Ok(());
+        }
+        let kept: i64 = self.work_in_staged(to).await?.values().sum();
+        if to.is_keyed() && kept != copied.cast_signed() {
+            return Err(key_collision(to, None).into());
+        }
+        Ok(())
+    }
+
+    async fn work_in_staged(&mut self, table: &Table) -> Result<Gains> {
+        let edit = self.edits.get_mut(&table.name).ok_or_else(|| Fault::bug("a table was not inspected"))?;
+        heartbeat::during(&mut self.ledger, edit.end_staging()).await??;
+        if edit.change.touches_rows() { self.work_in(table).await } else { Ok(Gains::new()) }
+    }
+
+    /// Counts in the table's latest version where there is no draft.
+    async fn count_in_draft(&mut self, table: &Table, files: &[String]) -> Result<Vec<Tally>> {
         let counted = match self
             .edits
             .get(&table.name)
@@ -109,14 +152,9 @@ impl TableWrites for DeltaSession {
                 self.with_parts(table, count).await?
             }
         };
-        let id = table.key.id();
-        let recorded = holdings::of_files(&mut self.ledger, &id, files).await?;
-        holdings::put(&mut self.ledger, &id, holdings::corrections(&recorded, &census::tallies(counted)))
-            .await
+        Ok(census::tallies(counted))
     }
-}
 
-impl DeltaSession {
     /// Works the table's change into its latest version, and keeps the draft for the publisher. The caller holds a
     /// lock that keeps all other changes out.
     pub async fn work_in(&mut self, table: &Table) -> Result<Gains> {

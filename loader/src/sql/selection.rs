@@ -1,4 +1,4 @@
-//! The statements that delete what came from some files, be it rows or rejects.
+//! The statements that delete or change what came from some files, be it rows or rejects.
 
 use std::collections::BTreeMap;
 
@@ -13,18 +13,45 @@ pub fn past_all_under(prefix: &str) -> String {
     format!("{prefix}{0}{0}", char::MAX)
 }
 
-/// A table to delete from, with its names as a statement has them.
-pub struct DeleteTarget<'a> {
+/// A table to delete from or to update, with its names as a statement has them.
+pub struct Selectable<'a> {
     pub table: &'a str,
     pub file_column: &'a str,
     pub version_column: &'a str,
-    /// In a table that pipelines share, the one whose rows are deleted.
+    /// In a table that pipelines share, the one whose rows are selected.
     pub pipeline: Option<&'a str>,
 }
 
-impl DeleteTarget<'_> {
-    /// One statement for each file whose members are selected, and then one for all the files of each version.
-    pub fn statements(&self, dialect: &dyn Dialect, selections: &[FileRows]) -> Vec<Statement> {
+impl Selectable<'_> {
+    pub fn deletions(&self, dialect: &dyn Dialect, selections: &[FileRows]) -> Vec<Statement> {
+        let delete = |test: Statement| Statement {
+            sql: format!("delete from {} where {}", self.table, test.sql),
+            ..test
+        };
+        self.tests(dialect, selections).into_iter().map(delete).collect()
+    }
+
+    /// Gives a quoted column this value in the selected rows.
+    pub fn updates(
+        &self,
+        dialect: &dyn Dialect,
+        selections: &[FileRows],
+        column: &str,
+        value: Option<Datum>,
+    ) -> Vec<Statement> {
+        let update = |Statement { sql: test, mut parameters }| {
+            parameters.extend(value.clone());
+            let value = if value.is_some() { format!("${}", parameters.len()) } else { "null".to_owned() };
+            Statement {
+                sql: format!("update {} set {column} = {value} where {test}", self.table),
+                parameters,
+            }
+        };
+        self.tests(dialect, selections).into_iter().map(update).collect()
+    }
+
+    /// One test for each file whose members are selected, and then one for all the files of each version.
+    fn tests(&self, dialect: &dyn Dialect, selections: &[FileRows]) -> Vec<Statement> {
         let file = self.file_column;
         let first = if self.pipeline.is_some() { 2 } else { 1 };
         let mut statements = Vec::new();
@@ -59,6 +86,6 @@ impl DeleteTarget<'_> {
             parameters.push(version.into());
             test += &format!(" and {} = ${}", self.version_column, parameters.len());
         }
-        Statement { sql: format!("delete from {} where {test}", self.table), parameters }
+        Statement { sql: test, parameters }
     }
 }

@@ -1,0 +1,44 @@
+//! Finds the rules and partners that are late, and raises an alert when one becomes so or stops being so.
+
+use std::collections::BTreeSet;
+
+use blobsluice_config::{Arrivals, Pipeline};
+use blobsluice_model::alert::{Alert, AlertEvent, AlertItem, Late};
+use blobsluice_model::load::{FileQuery, Group, Loader, PropertySwap, pages};
+use blobsluice_model::{Fault, Result};
+use futures::TryStreamExt;
+
+/// Holds the subjects that have been announced as late.
+const PROPERTY: &str = "late";
+
+/// It reads the whole ledger, if any rule has `expect`.
+pub async fn review(pipeline: &Pipeline, loader: &dyn Loader) -> Result<Vec<Late>> {
+    if !pipeline.expects_files() {
+        return Ok(Vec::new());
+    }
+    // It is read first, so that a process with an older view of the files cannot undo a newer one's.
+    let stored = loader.property(PROPERTY).await?;
+    let (mut arrivals, mut pages) =
+        (Arrivals::new(pipeline), pages(loader, FileQuery::of(Group::Under(String::new()))));
+    while let Some(page) = pages.try_next().await? {
+        page.iter().for_each(|(file, entry)| arrivals.add(file, entry));
+    }
+    let late = arrivals.late(chrono::Utc::now());
+    let before: BTreeSet<String> =
+        stored.as_deref().map(serde_json::from_str).transpose().map_err(Fault::bug)?.unwrap_or_default();
+    let now: BTreeSet<_> = late.iter().map(Late::subject).collect();
+    if now != before && !pipeline.notify.is_empty() {
+        let new = late
+            .iter()
+            .filter(|it| !before.contains(&it.subject()))
+            .map(|it| AlertItem::new(it.subject(), it.detail()));
+        let over = before.difference(&now).map(|subject| AlertItem::new(subject, "it is late no more"));
+        let mut alerts = vec![Alert::new(AlertEvent::Late, new), Alert::new(AlertEvent::Recovered, over)];
+        alerts.retain(|alert| alert.count() > 0);
+        let value = Some(serde_json::to_string(&now).map_err(Fault::bug)?);
+        loader
+            .swap_property(PropertySwap { name: PROPERTY.to_owned(), expected: stored, value, alerts })
+            .await?;
+    }
+    Ok(late)
+}
