@@ -180,8 +180,8 @@ fn an_odd_value_is_rescued(mut p: Pipeline) {
 
 fn a_newer_ledger_is_refused(p: Pipeline) {
     p.load("a.csv", "k\n1\n");
-    p.db.query(&format!("update {} set version = 2", p.db.table("_blobsluice.format").quoted));
+    p.db.query(&format!("update {} set version = 3", p.db.table("_blobsluice.format").quoted));
     p.put("b.csv", "k\n2\n");
-    p.failing_sync().mentions(&["format 2", "upgrade"]);
+    p.failing_sync().mentions(&["format 3", "upgrade"]);
     assert_eq!(p.table().count(), 1);
 }

@@ -14,6 +14,7 @@ mod console;
 mod coordinators;
 mod crashes;
 mod datasets;
+mod day_two;
 mod delta;
 mod destinations;
 #[cfg(feature = "event-hubs")]

@@ -143,12 +143,12 @@ mod tests {
     fn text_is_read_as_its_rule_says() {
         let read = decimals(
             ColumnType::Text,
-            "decimal_separator: comma, null_values: [N/A]",
+            "decimal_separator: ',', null_values: [N/A]",
             &["1.234,5", "2.5", "N/A", " "],
         );
         assert_eq!(read.unwrap(), [Some("1234.5".into()), Some("2.5".into()), None, None]);
         assert_eq!(
-            decimals(ColumnType::Float, "decimal_separator: comma", &["1.234"]).unwrap(),
+            decimals(ColumnType::Float, "decimal_separator: ','", &["1.234"]).unwrap(),
             [Some("1.234".into())]
         );
     }
@@ -156,7 +156,7 @@ mod tests {
     #[test]
     fn a_value_with_two_readings_is_refused() {
         for (keys, values) in
-            [("", &["1,234"][..]), ("", &["1.234", "2,5"]), ("decimal_separator: comma", &["1.234"])]
+            [("", &["1,234"][..]), ("", &["1.234", "2,5"]), ("decimal_separator: ','", &["1.234"])]
         {
             let reason = decimals(ColumnType::Text, keys, values).unwrap_err();
             assert!(reason.contains("234") && reason.contains("two ways"), "{reason}");

@@ -45,6 +45,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.pipeline }} rejects more than one row in a hundred."
+      - alert: BlobsluiceLate
+        expr: max by (pipeline) (blobsluice_late) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A rule or a partner of {{ $labels.pipeline }} is late. `status` says which."
       - alert: BlobsluiceNotificationsMissing
         expr: sum by (pipeline) (increase(blobsluice_unannounced_files_total[1h])) > 10
         for: 2h

@@ -35,7 +35,7 @@ pub fn loaders_that_start_together_make_one_ledger_and_one_table(p: Pipeline) {
         decoder.prepare().unwrap();
         decoder.reshape(needs(&format!("k integer, c{number} text"))).unwrap();
     });
-    assert_eq!(p.db.table("_blobsluice.format").select("version", ""), [["1"]]);
+    assert_eq!(p.db.table("_blobsluice.format").select("version", ""), [["2"]]);
     assert_eq!(p.db.tables(), ["root.root_csv"]);
     let mut columns = p.table().columns();
     columns.sort();

@@ -175,7 +175,7 @@ pub fn older_settings_cannot_commit(mut p: Pipeline) {
 pub fn a_newer_ledger_is_refused(p: Pipeline) {
     let (decoder, _) = FakeDecoder::with_table(&p, needs("k integer"));
     let format = p.db.table("_blobsluice.format");
-    p.db.query(&format!("update {} set version = 2", format.quoted));
+    p.db.query(&format!("update {} set version = 3", format.quoted));
     let lease = Lease {
         holder: "test".to_owned(),
         writes: vec![Write { file: file_id("a.csv"), id: String::new() }],
@@ -187,7 +187,7 @@ pub fn a_newer_ledger_is_refused(p: Pipeline) {
         wait(decoder.loader.files(all_files())).unwrap_err(),
     ];
     for fault in faults {
-        assert!(fault.class == Class::NeedsPerson && fault.cause.contains("format 2"), "{fault}");
+        assert!(fault.class == Class::NeedsPerson && fault.cause.contains("format 3"), "{fault}");
     }
     assert_eq!(format.select("version", ""), [["2"]]);
     assert_eq!(p.table().columns(), ["k"]);

@@ -14,6 +14,7 @@ pub struct Asked {
     /// From the query and from a form in the body.
     pub fields: HashMap<String, String>,
     pub headers: HeaderMap,
+    pub body: String,
 }
 
 impl Asked {
@@ -42,7 +43,12 @@ impl Mock {
                 .into_iter()
                 .flat_map(url::form_urlencoded::parse);
             let fields = pairs.map(|(name, value)| (name.into_owned(), value.into_owned())).collect();
-            let asked = Asked { path: head.uri.path().to_owned(), fields, headers: head.headers.clone() };
+            let asked = Asked {
+                path: head.uri.path().to_owned(),
+                fields,
+                headers: head.headers.clone(),
+                body: String::from_utf8_lossy(&body).into_owned(),
+            };
             let (status, headers, body) = answer.lock().unwrap()(&asked);
             shared.lock().unwrap().push(asked);
             headers

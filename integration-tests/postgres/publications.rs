@@ -47,7 +47,7 @@ fn an_old_ledger_is_repaired_once_nothing_is_using_it() {
     decoder.prepare().unwrap();
     assert_eq!(p.db.column(WITHOUT_IDENTITY), [""; 0]);
     p.load("a.csv", "k\n2\n");
-    assert_eq!((p.rejects().len(), p.db.number("select version from _blobsluice.format")), (0, 1));
+    assert_eq!((p.rejects().len(), p.db.number("select version from _blobsluice.format")), (0, 2));
 }
 
 #[test]

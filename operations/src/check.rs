@@ -142,9 +142,16 @@ impl Operator {
     }
 
     pub(crate) async fn existing_tables(&self) -> Result<Vec<Table>> {
-        timeout(LISTING_TIME, self.loader.tables(TableQuery::All))
-            .await
-            .unwrap_or_else(|_| Err(silent("the Destination", LISTING_TIME)))
+        let reading = async {
+            match self.loader.tables(TableQuery::All).await {
+                // Vetting names the privileges that are missing.
+                Err(fault) if fault.class == Class::NeedsPerson => {
+                    Err(self.vet(Vec::new()).await.faults.pop().unwrap_or(fault))
+                }
+                result => result,
+            }
+        };
+        timeout(LISTING_TIME, reading).await.unwrap_or_else(|_| Err(silent("the Destination", LISTING_TIME)))
     }
 
     pub(crate) async fn vet(&self, needs: Vec<Needs>) -> Vetted {

@@ -32,10 +32,9 @@ pub fn check(report: &CheckReport) -> String {
         }
     }
     text.extend(report.table_changes.iter().map(|change| escape_controls(change) + "\n"));
-    text += &format!(
-        "sampled the start of {}, and a sync reads them all\n",
-        counted(report.files_sampled, "file")
-    );
+    if report.files_sampled > 0 {
+        text += &format!("sampled the start of {}\n", counted(report.files_sampled, "file"));
+    }
     for warning in &report.warnings {
         tracing::warn!("{warning}");
     }

@@ -53,8 +53,6 @@ impl LedgerSetup for SqlSession {
             ),
         ];
         self.execute_all(statements.into_iter().map(Into::into).collect()).await?;
-        // The table has no key, so a publication refuses its update until the ledger has been repaired.
-        self.repair_ledger().await?;
         self.execute(&format!("update {format} set version = {LEDGER_FORMAT}"), &[]).await
     }
 

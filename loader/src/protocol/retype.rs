@@ -32,7 +32,11 @@ pub async fn retype(sessions: &Sessions, id: &str, new_converter: NewConverter) 
         };
         if kind != column.kind {
             changes.push(format!("{} went from {} to {kind}", column.name, column.kind));
-            conversions.push(Conversion { position, converter: new_converter(column, kind, &rules) });
+            let mut converter = new_converter(column, kind, &rules);
+            if old.table.bind(&old.table.layout.key).contains(&Some(position)) {
+                converter = Box::new(KeyConverter(converter));
+            }
+            conversions.push(Conversion { position, converter });
             new.table.columns[position] = Column { kind, takes_floats: false, ..column.clone() };
         }
     }
@@ -51,6 +55,22 @@ pub async fn retype(sessions: &Sessions, id: &str, new_converter: NewConverter) 
     session.note_changes(&new, counts);
     session.commit().await?;
     Ok(Outline { changes: vec![text], warnings: Vec::new() })
+}
+
+/// No part of a key may become NULL.
+struct KeyConverter(Box<dyn ValueConverter>);
+
+impl ValueConverter for KeyConverter {
+    fn kind(&self) -> ColumnType {
+        self.0.kind()
+    }
+
+    fn convert(&mut self, stored: &str) -> Result<Option<Vec<u8>>, String> {
+        self.0
+            .convert(stored)?
+            .map(Some)
+            .ok_or_else(|| format!("{stored:?} would be NULL, and is part of the key"))
+    }
 }
 
 /// One for each rule that sends files to the table.

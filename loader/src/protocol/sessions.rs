@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use blobsluice_config::{Pipeline, Resolver};
-use blobsluice_model::Fault;
+use blobsluice_model::{Class, Fault};
 use blobsluice_tasks::Backoff;
 use tokio::sync::{OnceCell, watch};
 
@@ -69,19 +69,54 @@ impl Sessions {
     }
 
     /// Brings a ledger of an earlier format up to this one.
-    pub async fn migrate(&self) -> Result<()> {
-        let is_old = |format: u64| format < LEDGER_FORMAT;
-        if !self.read_with_format().await?.is_some_and(|(_, format)| is_old(format)) {
+    async fn migrate(&self) -> Result<()> {
+        if !self.read_with_format().await?.is_some_and(|(_, format)| format < LEDGER_FORMAT) {
             return Ok(());
         }
-        let mut session = self.destination().await?.open(Access::Write).await?;
-        session.lock(&locks::exclusive(locks::LEDGER)).await?;
-        if session.format().await?.is_some_and(is_old) {
+        // Only a ledger in a publication needs its repair first, so one that is in use does not wait for it.
+        match self.repair().await {
+            Ok(()) | Err(Error::Locked) => {}
+            Err(error) => return Err(error),
+        }
+        match self.migrate_once().await {
+            Err(Error::Fault(fault)) if fault.class == Class::NeedsPerson => {
+                let cause = format!("cannot bring the ledger to format {LEDGER_FORMAT}: {}", fault.cause);
+                Err(Fault::needs_person(
+                    cause,
+                    "sync once as the user that owns the ledger; `check` names what this one lacks",
+                )
+                .into())
+            }
+            result => result,
+        }
+    }
+
+    async fn migrate_once(&self) -> Result<()> {
+        let mut session = self.lock_ledger().await?;
+        if session.format().await?.is_some_and(|format| format < LEDGER_FORMAT) {
             session.migrate_ledger().await?;
             session.commit().await?;
             tracing::info!(pipeline = self.pipeline.name, "the ledger now has format {LEDGER_FORMAT}");
         }
         Ok(())
+    }
+
+    /// Adds what a ledger from an earlier release lacks, and keeps its format.
+    pub async fn repair(&self) -> Result<()> {
+        let Some(mut reader) = self.read().await? else { return Ok(()) };
+        if !reader.needs_repair().await? {
+            return Ok(());
+        }
+        drop(reader);
+        let mut session = self.lock_ledger().await?;
+        session.repair_ledger().await?;
+        session.commit().await
+    }
+
+    async fn lock_ledger(&self) -> Result<Box<dyn Session>> {
+        let mut session = self.destination().await?.open(Access::Write).await?;
+        session.lock(&locks::exclusive(locks::LEDGER)).await?;
+        Ok(session)
     }
 
     /// A short transaction, which is rolled back if it is dropped.

@@ -42,7 +42,7 @@ impl SettingsRecorder {
         if self.is_repair_over.load(Ordering::Relaxed) {
             return Ok(());
         }
-        match REPAIR_BACKOFF.retry(|error| matches!(error, Error::Locked), || try_repair(sessions)).await {
+        match REPAIR_BACKOFF.retry(|error| matches!(error, Error::Locked), || sessions.repair()).await {
             Ok(()) => {}
             Err(Error::Locked) => {
                 let pipeline = &sessions.pipeline.name;
@@ -105,18 +105,6 @@ impl SettingsRecorder {
         session.put_settings(&Settings { generation, digest }).await?;
         session.commit().await
     }
-}
-
-async fn try_repair(sessions: &Sessions) -> Result<()> {
-    if let Some(mut reader) = sessions.read().await?
-        && !reader.needs_repair().await?
-    {
-        return Ok(());
-    }
-    let mut session = sessions.write().await?;
-    session.lock(&locks::exclusive(locks::LEDGER)).await?;
-    session.repair_ledger().await?;
-    session.commit().await
 }
 
 /// Fails unless the ledger has the plan's settings, or newer ones that are known to agree with it. They then cannot

@@ -30,7 +30,7 @@ pub enum Spelling {
 impl Spelling {
     fn of(key: &str) -> Self {
         match key {
-            "interval" | "settle" | "retention" => Self::Duration,
+            "interval" | "every" | "settle" | "retention" => Self::Duration,
             "modified_since" => Self::Time,
             _ if key.ends_with("_timeout") => Self::Duration,
             _ if key.ends_with("_size") => Self::Size,

@@ -52,7 +52,9 @@ fn sample(expected: &Expected) -> Value {
 
 fn sample_map(form: &'static Value) -> Value {
     let required = texts(&form["required"]).into_iter();
-    required.map(|name| (name, sample(&Expected::of_key(form, name).unwrap()))).collect()
+    let value =
+        |name| if name == "every" { json!("1s") } else { sample(&Expected::of_key(form, name).unwrap()) };
+    required.map(|name| (name, value(name))).collect()
 }
 
 /// For each place under `expected`: its key, a value with a hole there, and what the place takes.

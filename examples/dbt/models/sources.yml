@@ -1,0 +1,7 @@
+version: 2
+sources:
+  - name: shop
+    tables: [{name: orders}]
+  - name: ledger
+    schema: _blobsluice
+    tables: [{name: changes}]
