@@ -28,7 +28,6 @@ pub struct Item {
 }
 
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "a load has few, and matches on their outcomes")]
 pub enum Action {
     /// Nothing is written, not even to the ledger.
     Leave,

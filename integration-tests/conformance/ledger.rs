@@ -189,6 +189,6 @@ pub fn a_newer_ledger_is_refused(p: Pipeline) {
     for fault in faults {
         assert!(fault.class == Class::NeedsPerson && fault.cause.contains("format 3"), "{fault}");
     }
-    assert_eq!(format.select("version", ""), [["2"]]);
+    assert_eq!(format.select("version", ""), [["3"]]);
     assert_eq!(p.table().columns(), ["k"]);
 }

@@ -20,6 +20,7 @@ mod markers;
 pub mod moves;
 mod own_output;
 mod program;
+mod real_path;
 mod reloading;
 mod s3;
 mod silence;

@@ -12,7 +12,8 @@ use futures::{StreamExt, TryStreamExt};
 
 use crate::azure::{Account, AzureStore};
 use crate::config_path::ConfigPath;
-use crate::lake::{real_path, source_in_environment};
+use crate::lake::source_in_environment;
+use crate::real_path::real_path;
 use crate::s3::S3Store;
 use crate::store::{ListQuery, ONLY_CONTAINER, Pages, Store, source_in_destination};
 

@@ -70,7 +70,7 @@ impl Sessions {
 
     /// Brings a ledger of an earlier format up to this one.
     async fn migrate(&self) -> Result<()> {
-        if !self.read_with_format().await?.is_some_and(|(_, format)| format < LEDGER_FORMAT) {
+        if self.read_with_format().await?.is_none_or(|(_, format)| format == LEDGER_FORMAT) {
             return Ok(());
         }
         // Only a ledger in a publication needs its repair first, so one that is in use does not wait for it.

@@ -28,11 +28,12 @@ pub use self::folder::require_writable_folder;
 pub use self::objects::{Entry, Listing};
 use self::objects::{Objects, unique_name};
 use self::place::Place;
-pub(crate) use self::place::{real_path, source_in_environment};
+pub(crate) use self::place::source_in_environment;
 pub use self::upload::Upload;
 use crate::azure::BlobService;
 use crate::config_path::ConfigPath;
 use crate::local::blocking;
+use crate::real_path::real_path;
 use crate::s3::Bucket;
 
 /// It covers the fetching of a token too.

@@ -1,6 +1,6 @@
 //! Finds where a Delta Destination lies, and the settings that reach it.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::PathBuf;
 
 use blobsluice_config::{AzureSource, Destination, LakeUrl, Resolver, S3Source, Source, environment};
 use blobsluice_model::{Fault, Result};
@@ -53,18 +53,4 @@ pub fn source_in_environment(url: &LakeUrl, resolver: &Resolver) -> Result<Optio
         )
     })?;
     serde_json::from_value(source).map(Some).map_err(|_| Fault::bug("the environment gives no valid source"))
-}
-
-/// The absolute path with its links followed, as far as it exists. It stays the same when the rest is made.
-pub fn real_path(path: &Path) -> PathBuf {
-    let mut real = PathBuf::new();
-    for part in std::path::absolute(Path::new(".").join(path)).unwrap_or_else(|_| path.into()).components() {
-        if part == Component::ParentDir {
-            real.pop();
-        } else {
-            real.push(part);
-            real = real.canonicalize().unwrap_or(real);
-        }
-    }
-    real
 }

@@ -17,7 +17,7 @@ use super::root::Root;
 use super::walk::{PAGE_FILES, Walk};
 use super::{file, name};
 use crate::config_path::ConfigPath;
-use crate::lake::real_path;
+use crate::real_path::real_path;
 use crate::store::{BROWSED_PAGES, ListQuery, Pages, Store};
 
 /// How many reads run at once unless `downloads` is set. It is fewer than for a cloud, because each takes a thread.

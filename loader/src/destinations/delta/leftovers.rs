@@ -1,8 +1,8 @@
 //! The folders of tables that were dropped or renamed. The ledger lists each in the same transaction, and it is
 //! deleted afterwards, by whoever comes next.
 
-use blobsluice_model::Fault;
 use blobsluice_model::table::TableName;
+use blobsluice_model::{Class, Fault};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::folder::{Folder, LOG};
@@ -41,10 +41,14 @@ pub async fn delete_all(tables: &Tables) -> Result<()> {
     ledger.lock(&Locks::from([(NAMES_LOCK.to_owned(), LockMode::Exclusive)])).await?;
     for (name, marker) in read(&mut ledger).await? {
         let table = tables.get(&name);
-        let is_taken = heartbeat::during(&mut ledger, table.snapshot()).await?.is_ok_and(|snapshot| {
-            snapshot.as_deref().and_then(properties::marker).is_some_and(|found| found != marker)
-        });
-        if !is_taken && ledger.table_named(&name).await?.is_none() {
+        // A log that is half deleted has no metadata, or cannot be read. A folder with no log has nothing of ours left.
+        let is_ours = match heartbeat::during(&mut ledger, table.snapshot()).await? {
+            Ok(snapshot) => snapshot
+                .is_some_and(|it| it.metadata.id.is_empty() || properties::marker(&it) == Some(&marker)),
+            Err(fault) if fault.class == Class::Passing => return Err(fault.into()),
+            Err(_) => true,
+        };
+        if is_ours && ledger.table_named(&name).await?.is_none() {
             heartbeat::during(&mut ledger, delete(&table.folder)).await??;
         }
     }
