@@ -8,33 +8,62 @@ use blobsluice_config::Pipeline;
 use blobsluice_model::alert::{Alert, AlertEvent, AlertItem};
 use blobsluice_model::digest::digest;
 use blobsluice_model::load::{Loader, PropertySwap};
-use blobsluice_model::{Fault, Result};
+use blobsluice_model::{Class, Fault, Result};
 
 use crate::batch::Group;
 use crate::message::body;
 use crate::receiver::{Receiver, receivers};
 
-/// It is set while the pipeline is announced as stopped.
+/// While the pipeline is announced as stopped, it has a line for the [`identity`] of each fault that was told.
 const PROPERTY: &str = "stopped";
 const SUBJECT: &str = "the pipeline";
 const LEDGER_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_TOLD: usize = 20;
+
+/// Tells a further fault from the same one again. The cause of one that may pass can differ from try to try.
+pub fn identity(fault: &Fault) -> String {
+    let text = if fault.class == Class::NeedsPerson { Some(&fault.cause) } else { fault.remedy.as_ref() };
+    digest(text)
+}
+
+fn item(fault: &Fault) -> AlertItem {
+    AlertItem::new(SUBJECT, fault.to_string())
+}
+
+/// Raises an alert for the faults that have not been told.
+async fn raise(loader: &dyn Loader, faults: &[Fault]) -> Result<()> {
+    let expected = loader.property(PROPERTY).await?;
+    let mut told: Vec<_> = expected.iter().flat_map(|text| text.lines()).map(str::to_owned).collect();
+    let new: Vec<_> = faults.iter().filter(|fault| !told.contains(&identity(fault))).collect();
+    if new.is_empty() || told.len() >= MAX_TOLD {
+        return Ok(());
+    }
+    told.extend(new.iter().copied().map(identity));
+    let alerts = vec![Alert::new(AlertEvent::Stopped, new.into_iter().map(item))];
+    loader
+        .swap_property(PropertySwap {
+            name: PROPERTY.to_owned(),
+            expected,
+            value: Some(told.join("\n")),
+            alerts,
+        })
+        .await
+        .map(drop)
+}
 
 /// The error is a receiver's.
 pub async fn announce_stop(pipeline: &Pipeline, loader: &dyn Loader, faults: &[Fault]) -> Result<()> {
     let receivers: Vec<_> =
         receivers(pipeline).flatten().filter(|it| it.settings.wants(AlertEvent::Stopped)).collect();
-    let items: Vec<_> = faults.iter().map(|fault| AlertItem::new(SUBJECT, fault.to_string())).collect();
+    let items: Vec<_> = faults.iter().map(item).collect();
     let is_noted = |receiver: &Receiver<'_>| note(pipeline, receiver).exists();
     if receivers.is_empty() {
         return Ok(());
     }
-    if !receivers.iter().any(is_noted) {
-        let alerts = vec![Alert::new(AlertEvent::Stopped, items.clone())];
-        let swap =
-            PropertySwap { name: PROPERTY.to_owned(), expected: None, value: Some(String::new()), alerts };
-        if let Ok(Ok(_)) = tokio::time::timeout(LEDGER_TIMEOUT, loader.swap_property(swap)).await {
-            return Ok(());
-        }
+    if !receivers.iter().any(is_noted)
+        && matches!(tokio::time::timeout(LEDGER_TIMEOUT, raise(loader, faults)).await, Ok(Ok(())))
+    {
+        return Ok(());
     }
     let group = Group { event: AlertEvent::Stopped, count: items.len() as u64, items, first: 0 };
     let mut result = Ok(());

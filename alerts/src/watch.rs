@@ -1,5 +1,6 @@
 //! Decides when to announce, in a process that keeps running.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use blobsluice_model::{Class, Fault};
@@ -8,6 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::announcer::{Announced, Announcer};
 use crate::lateness;
+use crate::stoppage::identity;
 
 const TICK: Duration = Duration::from_secs(1);
 /// A burst of alerts is one message. It goes once none has come for a tick or two, or after this long.
@@ -71,9 +73,9 @@ impl Announcer {
                 announced.send_modify(|it| it.faults.clear());
                 continue;
             };
-            if let Some(is_stopped) = state.change(&situation, Instant::now()) {
+            if state.is_due(&situation, Instant::now()) {
                 state.fault = self.announce_state(&situation.faults).await.err();
-                state.told(is_stopped, Instant::now());
+                state.told(Instant::now());
             }
             if let Ok(Ok(page)) = tokio::time::timeout(LONGEST_BURST, self.loader.alerts(posting.seen)).await
             {
@@ -95,24 +97,29 @@ impl Announcer {
 
 /// Whether the pipeline has stopped, and whether that has been told.
 struct State {
-    has_faults: bool,
+    /// The identities of its faults.
+    faults: BTreeSet<String>,
     since: Instant,
-    told_stopped: Option<bool>,
+    told: Option<BTreeSet<String>>,
     /// Why the last telling failed.
     fault: Option<Fault>,
 }
 
 impl State {
     fn new() -> Self {
-        Self { has_faults: false, since: Instant::now(), told_stopped: None, fault: None }
+        Self { faults: BTreeSet::new(), since: Instant::now(), told: None, fault: None }
     }
 
-    /// Whether the pipeline is now stopped, if that is to be told.
-    fn change(&mut self, situation: &Situation, now: Instant) -> Option<bool> {
-        let has_faults = !situation.faults.is_empty();
-        if has_faults != self.has_faults || !(has_faults || situation.has_scanned) {
-            (self.has_faults, self.since) = (has_faults, now);
+    /// Whether the situation is to be told now.
+    fn is_due(&mut self, situation: &Situation, now: Instant) -> bool {
+        let faults: BTreeSet<_> = situation.faults.iter().map(identity).collect();
+        let has_faults = !faults.is_empty();
+        let was_told = self.told.as_ref() == Some(&self.faults);
+        let is_new = has_faults == self.faults.is_empty() || (was_told && faults != self.faults);
+        if is_new || !(has_faults || situation.has_scanned) {
+            self.since = now;
         }
+        self.faults = faults;
         let needs_person = situation.faults.iter().any(|fault| fault.class == Class::NeedsPerson);
         let proof = match (has_faults, needs_person) {
             (true, true) if self.fault.is_none() => QUIET,
@@ -120,11 +127,11 @@ impl State {
             (false, _) if situation.backlog > 0 => BACKLOG_FOR,
             (false, _) => CALM_FOR,
         };
-        (now >= self.since + proof && self.told_stopped != Some(has_faults)).then_some(has_faults)
+        now >= self.since + proof && self.told.as_ref() != Some(&self.faults)
     }
 
-    fn told(&mut self, is_stopped: bool, now: Instant) {
-        self.told_stopped = self.fault.is_none().then_some(is_stopped);
+    fn told(&mut self, now: Instant) {
+        self.told = self.fault.is_none().then(|| self.faults.clone());
         self.since = now;
     }
 }

@@ -139,3 +139,21 @@ fn a_running_pipeline_shows_who_is_late_and_what_is_down() {
     running.wait_until("good health", || view()["health"] == "ok" && view()["late"] == json!([]));
     assert_eq!(inbox.events(), ["late", "recovered"]);
 }
+
+#[test]
+fn an_edit_repeats_no_alert_and_a_further_fault_is_one() {
+    let mut p = Pipeline::sqlite();
+    let inbox = Inbox::of(&mut p);
+    p.rule(json!({"folder": "silent", "expect": {"every": "1d"}}));
+    p.sync();
+    p.config["rules"].as_array_mut().unwrap().insert(0, json!({}));
+    p.put("cut.csv.gz", CUT);
+    p.failing_sync();
+    p.config["rules"][0]["exclude"] = json!("cut*");
+    p.sync();
+    for path in ["missing", "missing", "missing too"] {
+        p.config["source"]["path"] = json!(path);
+        p.failing_sync();
+    }
+    assert_eq!(inbox.events(), ["late", "failed", "recovered", "stopped", "stopped"]);
+}

@@ -134,3 +134,18 @@ fn a_variable_in_a_name_must_be_set() {
     assert_eq!(p.db.tables(), ["dev.root_dev"]);
     assert_eq!(p.db.column("select name from _blobsluice__pipelines"), ["shop_dev"]);
 }
+
+#[test]
+fn it_finds_a_changed_key_or_type_with_no_file_to_sample() {
+    let mut p = Pipeline::sqlite();
+    p.rule(json!({"mapping": "files"}));
+    p.load("a.csv", "id,v\n1,x\n");
+    p.remove("a.csv");
+    p.call(&["check"]).expect(0);
+    for (key, value, words) in
+        [("key", json!("id"), "the key (id)"), ("columns", json!({"v": "integer"}), "declared integer")]
+    {
+        p.rule(json!({"mapping": "files", key: value}));
+        p.call(&["check"]).expect(1).mentions(&[words]);
+    }
+}

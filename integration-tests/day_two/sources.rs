@@ -87,3 +87,35 @@ fn a_process_with_the_earlier_names_loads_no_more() {
     crate::harness::wait_for("the fault", || running.said().contains("renamed the pipeline's sources"));
     assert_eq!(p.table().values("__file"), ["one/a.csv"]);
 }
+
+#[test]
+fn sources_may_swap_names_and_never_share_one() {
+    let mut p = Pipeline::postgres();
+    p.config["deleted_files"] = json!("remove");
+    p.rule(json!({"nested": true}));
+    p.put("e/a.csv", "id\n1\n");
+    p.put("u/b.csv", "id\n2\n");
+    name_sources(&mut p, json!({"eu": local("files/e"), "us": local("files/u")}));
+    p.sync();
+    name_sources(&mut p, json!({"us": local("files/e"), "eu": local("files/u")}));
+    assert_eq!(p.sync()["files_loaded"], 0);
+    p.call(&["rename", "--source", "eu", "--to", "us"]).expect(1).mentions(&["cannot be called `us`"]);
+    p.config.as_object_mut().unwrap().remove("sources");
+    p.config["source"] = local("files/e");
+    for command in ["check", "sync"] {
+        p.call(&[command]).expect(1).mentions(&["eu/b.csv", "keep `sources`"]);
+    }
+    assert_eq!(p.table().rows("id __file"), [["2", "eu/b.csv"], ["1", "us/a.csv"]]);
+}
+
+#[test]
+fn a_single_source_that_gets_a_name_and_another_place_waits_for_a_person() {
+    let mut p = Pipeline::sqlite();
+    p.load("a.csv", "id\n1\n");
+    p.put("copy/a.csv", "id\n1\n");
+    name_sources(&mut p, json!({"one": local("files/copy")}));
+    p.failing_sync().mentions(&["one/a.csv", "rename --source ''"]);
+    p.call(&["rename", "--source", "", "--to", "one"]).expect(0);
+    p.sync();
+    assert_eq!(p.table().values("__file"), ["one/a.csv"]);
+}

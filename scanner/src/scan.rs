@@ -283,7 +283,7 @@ impl<'a> Scan<'a> {
             }
             self.queue_last_lines(&page).await?;
             page.retain(|(file, _)| !self.listed.contains(file));
-            self.review_scratch_files(&page).await?;
+            self.review_untaken_files(&page).await?;
             let changes = page.iter().filter_map(|(file, entry)| self.deletion(file, entry)).collect();
             self.queue_changes(changes).await?;
         }
@@ -365,14 +365,19 @@ impl<'a> Scan<'a> {
         self.publish(files).await
     }
 
-    /// Finds scratch files in the ledger. It warns of those that have rows, and clears the failures of the others.
-    async fn review_scratch_files(&mut self, unlisted: &[(FileId, LedgerEntry)]) -> Result<()> {
+    /// Finds scratch files in the ledger. It warns of those that have rows, and clears the failures of the others, and of
+    /// any file without rows that no rule takes any more.
+    async fn review_untaken_files(&mut self, unlisted: &[(FileId, LedgerEntry)]) -> Result<()> {
         let Scanner { pipeline, loader, .. } = self.scanner;
         let shard_prefix = self.shard.path("");
         let mut failed = Vec::new();
         for (file, entry) in unlisted {
             let name = file.path.strip_prefix(&shard_prefix);
             if !name.is_some_and(|name| pipeline.is_left_out_as_scratch(name)) {
+                if entry.failure.is_some() && !entry.contents.is_in_place() && pipeline.locate(file).is_none()
+                {
+                    failed.push(status_change(file, entry, Outcome::Absent));
+                }
                 continue;
             }
             if entry.contents.rows_loaded() > 0 {

@@ -2,7 +2,7 @@
 
 use blobsluice_model::file::{FileId, MEMBER_SEPARATOR};
 use blobsluice_model::ledger::LedgerEntry;
-use blobsluice_model::table::Layout;
+use blobsluice_model::table::{Demand, Field, Needs, Table};
 
 use crate::pipeline::Pipeline;
 use crate::router::Target;
@@ -27,14 +27,24 @@ impl Pipeline {
             .collect()
     }
 
-    /// A target for each table that a rule feeds whatever its files are called. Only its rule and table are set.
+    /// What any file of the target will need of the table, whatever it holds: the rule's key and declared types.
+    pub fn declared_needs(&self, target: &Target, table: &Table) -> Needs {
+        let stored =
+            self.declared_columns(target).into_iter().filter(|(_, declared)| !declared.is_withheld());
+        let fields = stored.filter_map(|(name, declared)| {
+            Some(Field { name, kind: declared.kind?.into(), demand: Demand::Exactly, beyond_float: false })
+        });
+        Needs { key: table.key.clone(), layout: target.layout.clone(), headers: vec![fields.collect()] }
+    }
+
+    /// A target for each table that a rule feeds whatever its files are called. It has no path columns.
     pub fn fixed_targets(&self) -> Vec<Target> {
         let mut targets = Vec::new();
         for (index, (rule, router)) in self.rules.iter().zip(&self.routers).enumerate() {
             targets.extend(router.fixed_tables(rule).into_iter().map(|table| Target {
                 rule: index,
                 table,
-                layout: Layout::default(),
+                layout: self.layout_of(index),
                 instalment: None,
                 format: rule.format,
                 path_columns: Vec::new(),

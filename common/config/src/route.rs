@@ -249,20 +249,25 @@ impl Pipeline {
             if named.is_some() {
                 table.dataset = table.id();
             }
-            let shared = self.layout_with(self.keeps_versions(rule));
-            let layout = Layout {
-                // A dataset has an order of its own, in which a changed file replaces its rows.
-                version: named.is_none() && shared.version,
-                key: rule.key.iter().map(|name| normalise(name)).collect(),
-                order_by: rule.order_by.as_deref().map(normalise),
-                single_file: rule.mapping == Mapping::Files,
-                rescued: rule.on_type_conflict == OnTypeConflict::Rescue,
-                deleted_at: self.marks_rows(index),
-                ..shared
-            };
+            let mut layout = self.layout_of(index);
+            // A dataset has an order of its own, in which a changed file replaces its rows.
+            layout.version &= named.is_none();
             let instalment = named.map(|(_, part)| part);
             Some(Target { rule: index, table, layout, instalment, format, path_columns })
         })
+    }
+
+    /// What the rule with this index asks of its tables.
+    pub(crate) fn layout_of(&self, index: usize) -> Layout {
+        let rule = &self.rules[index];
+        Layout {
+            key: rule.key.iter().map(|name| normalise(name)).collect(),
+            order_by: rule.order_by.as_deref().map(normalise),
+            single_file: rule.mapping == Mapping::Files,
+            rescued: rule.on_type_conflict == OnTypeConflict::Rescue,
+            deleted_at: self.marks_rows(index),
+            ..self.layout_with(self.keeps_versions(rule))
+        }
     }
 
     fn rules_over<'a>(

@@ -10,4 +10,7 @@ pub trait ValueConverter: Send {
     /// `stored` is the value as text. The result is as a batch holds it, or `None` for NULL. An error says why the
     /// value does not fit, and quotes it.
     fn convert(&mut self, stored: &str) -> Result<Option<Vec<u8>>, String>;
+
+    /// After the last value. An error says that the values together have not settled how one of them is read.
+    fn finish(&self) -> Result<(), String>;
 }

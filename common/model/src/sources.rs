@@ -87,13 +87,32 @@ pub fn next_move(recorded: &Locations, current: &Locations) -> Result<Option<(Fi
         moves.extend(heirs.pop().map(|(name, file_move)| (old_name, name, file_move)));
     }
     // In a chain of renames, a name is vacated before it is taken.
-    let first = moves.into_iter().min_by_key(|(_, name, _)| recorded.contains_key(*name));
-    Ok(first.map(|(old_name, name, file_move)| {
-        let mut record = recorded.clone();
-        record.remove(old_name);
-        record.insert(name.clone(), current[name].clone());
-        (file_move, record)
+    let is_free =
+        |(old_name, name, _): &&(&String, &String, _)| old_name == name || !recorded.contains_key(*name);
+    let mut record = recorded.clone();
+    if let Some((old_name, name, file_move)) = moves.iter().find(is_free) {
+        record.remove(*old_name);
+        record.insert((*name).clone(), current[*name].clone());
+        return Ok(Some((file_move.clone(), record)));
+    }
+    let stays = |name: &String| moves.iter().all(|(old_name, ..)| *old_name != name);
+    if let Some((old_name, name, _)) = moves.iter().find(|(_, name, _)| stays(name)) {
+        return Err(name_taken(old_name, name));
+    }
+    // The sources swap their names, so one steps aside. No source can have a dot in its name.
+    Ok(moves.first().map(|(old_name, ..)| {
+        let aside = format!("{old_name}.aside");
+        (renamed(&mut record, old_name, &aside, recorded[*old_name].clone()), record)
     }))
+}
+
+pub fn name_taken(old_name: &str, name: &str) -> Fault {
+    Fault::needs_person(
+        format!(
+            "the source `{old_name}` cannot be called `{name}`, since the ledger has another's files under that name"
+        ),
+        "give it another name",
+    )
 }
 
 /// Puts `to` at `location` in the place of `from`, and returns the move that this takes.
@@ -155,12 +174,19 @@ mod tests {
         assert_eq!(moves("=a/x", "one=a/*"), [">one/x/"]);
         assert_eq!(moves("one=a/*", "=a/x"), ["one/x/>"]);
         assert_eq!(moves("one=a/x two=b/x", "two=a/x three=b/x"), ["two/>three/", "one/>two/"]);
+        assert_eq!(moves("e=a/x u=b/x", "u=a/x e=b/x"), ["e/>e.aside/", "u/>e/", "e.aside/>u/"]);
     }
 
     #[test]
     fn a_new_location_or_a_second_name_moves_nothing() {
         assert!(moves("=a/x", "=a/y").is_empty());
         assert!(moves("one=a/x", "one=a/x two=a/x").is_empty());
+    }
+
+    #[test]
+    fn the_name_of_a_source_that_has_left_is_not_free() {
+        let fault = next_move(&locations("e=a/x u=b/x"), &locations("u=a/x")).unwrap_err();
+        assert!(fault.cause.contains("cannot be called `u`"), "{fault}");
     }
 
     #[test]

@@ -3,10 +3,11 @@
 
 use blobsluice_config::Pipeline;
 use blobsluice_model::file::FileId;
-use blobsluice_model::ledger::{FileStatus, LedgerEntry};
+use blobsluice_model::ledger::FileStatus;
 use blobsluice_model::load::{FileQuery, Group, Loader, Outline, PropertySwap, entries};
 use blobsluice_model::sources::{
-    FileMove, Locations, SOURCES_PROPERTY, next_move, record_of, renamed, source_prefix, unclear_heir,
+    FileMove, Locations, SOURCES_PROPERTY, name_taken, next_move, record_of, renamed, source_prefix,
+    unclear_heir,
 };
 use blobsluice_model::storage::Storage;
 use blobsluice_model::{Class, Fault, Result};
@@ -61,8 +62,7 @@ impl Moves<'_> {
     /// Gives the files of one source to another, wherever that lies.
     pub async fn rename_source(&self, from: &str, to: &str) -> Result<Outline> {
         let (stored, recorded) = self.recorded().await?;
-        let prefix = FileQuery { limit: 1, ..FileQuery::of(Group::Under(source_prefix(from))) };
-        let has_files = !self.loader.files(prefix).await?.is_empty();
+        let has_files = self.first_file(&source_prefix(from), "").await?.is_some();
         let is_known = match &recorded {
             Some(recorded) => {
                 recorded.contains_key(from) || (has_files && !from.is_empty() && !recorded.contains_key(""))
@@ -70,10 +70,16 @@ impl Moves<'_> {
             None => has_files,
         };
         if !is_known && recorded.as_ref().is_some_and(|recorded| recorded.contains_key(to)) {
-            let warning = format!("the ledger has no source `{from}`, and has `{to}` already");
+            let warning = format!(
+                "the ledger has no source `{from}`, and has `{to}` already; if `verify` finds rows under earlier paths, \
+                 `resync --rebuild --force` drops them"
+            );
             return Ok(Outline { changes: Vec::new(), warnings: vec![warning] });
         }
         let mut recorded = recorded.unwrap_or_default();
+        if !from.is_empty() && !to.is_empty() && self.first_file(&source_prefix(to), "").await?.is_some() {
+            return Err(name_taken(from, to));
+        }
         let current = self.current().await.0;
         let location =
             current.get(to).or(current.get(from)).or(recorded.get(from)).filter(|_| is_known).cloned();
@@ -82,6 +88,7 @@ impl Moves<'_> {
             Fault::needs_person(cause, "give the start of `__file`, or '' for a single `source`")
         })?;
         let file_move = renamed(&mut recorded, from, to, location);
+        self.require_no_strays(&file_move).await?;
         let mut outline = self.loader.move_files(file_move, swap(stored, &recorded)?).await?;
         if !self.pipeline.sources.contains_key(to) {
             outline
@@ -105,6 +112,7 @@ impl Moves<'_> {
             };
         };
         if let Some((file_move, record)) = next_move(&recorded, &current)? {
+            self.require_no_strays(&file_move).await?;
             return step(Some(file_move), &record);
         }
         // The source that cannot be reached may be the single one under its new name.
@@ -113,8 +121,39 @@ impl Moves<'_> {
         {
             return Err(fault);
         }
+        // The single source may have got a name and another place at once.
+        if recorded.contains_key("")
+            && !current.contains_key("")
+            && let Witnessed::Elsewhere(file_move) = self.move_by_witnesses(&current).await?
+        {
+            return step(Some(file_move), &current);
+        }
         let record = record_of(&recorded, current);
         if record == recorded { Ok(None) } else { step(None, &record) }
+    }
+
+    /// A move that takes a name off the start of paths must leave no other's files among them, since a scan would take
+    /// those for deleted ones.
+    async fn require_no_strays(&self, FileMove { from, to }: &FileMove) -> Result<()> {
+        if !from.starts_with(to) {
+            return Ok(());
+        }
+        let before = self.first_file(to, "").await?.filter(|path| !path.starts_with(from));
+        let Some(stray) = before.or(self.first_file(to, &format!("{from}{}", char::MAX)).await?) else {
+            return Ok(());
+        };
+        Err(Fault::needs_person(
+            format!(
+                "the ledger has files of another source or container, such as {stray}, which would pass for this one's"
+            ),
+            "keep `sources` or `containers`, narrowed to this one",
+        ))
+    }
+
+    async fn first_file(&self, prefix: &str, after: &str) -> Result<Option<String>> {
+        let query =
+            FileQuery { limit: 1, after: after.to_owned(), ..FileQuery::of(Group::Under(prefix.to_owned())) };
+        Ok(self.loader.files(query).await?.pop().map(|(file, _)| file.path))
     }
 
     async fn recorded(&self) -> Result<(Option<String>, Option<Locations>)> {
@@ -165,16 +204,16 @@ impl Moves<'_> {
                 None => are_all_located = false,
             }
         }
+        let mut namesake = None;
         for (file, entry) in &witnesses {
-            let mut starts = self.starts_that_have(current, file, entry).await?;
-            if starts.len() > 1 {
-                return Err(unclear_heir("", starts.iter().map(|start| start.trim_end_matches('/'))));
+            let mut found = self.namesakes(current, file).await?;
+            namesake = namesake.or(found.first().map(|(start, _)| (start.clone(), file)));
+            found.retain(|(_, etag)| *etag == entry.version.etag);
+            if found.len() > 1 {
+                return Err(unclear_heir("", found.iter().map(|(start, _)| start.trim_end_matches('/'))));
             }
-            if let Some(to) = starts.pop() {
-                let moved = FileId { path: format!("{to}{}", file.path), ..file.clone() };
-                // An earlier release has loaded it under both paths.
-                let is_doubled =
-                    entries(self.loader, vec![moved]).await?.iter().any(|entry| entry.revision > 0);
+            if let Some((to, _)) = found.pop() {
+                let is_doubled = self.has_entry(&to, file).await?;
                 return Ok(if is_doubled {
                     Witnessed::InPlace
                 } else {
@@ -182,16 +221,28 @@ impl Moves<'_> {
                 });
             }
         }
+        if let Some((start, file)) = namesake
+            && !self.has_entry(&start, file).await?
+        {
+            return Err(Fault::needs_person(
+                format!(
+                    "{start}{0} may be the {0} that is loaded, and loading it again would double its rows",
+                    file.path
+                ),
+                "say which source has the loaded files with `rename --source '' --to NAME`, giving an unused name if none has",
+            ));
+        }
         Ok(if are_all_located { Witnessed::InPlace } else { Witnessed::Nowhere })
     }
 
-    /// What would have to stand before the file's path for the storage to have this version of it.
-    async fn starts_that_have(
-        &self,
-        current: &Locations,
-        file: &FileId,
-        entry: &LedgerEntry,
-    ) -> Result<Vec<String>> {
+    /// Whether an earlier release has loaded the file under this start of its path too.
+    async fn has_entry(&self, start: &str, file: &FileId) -> Result<bool> {
+        let moved = FileId { path: format!("{start}{}", file.path), ..file.clone() };
+        Ok(entries(self.loader, vec![moved]).await?.iter().any(|entry| entry.revision > 0))
+    }
+
+    /// The files in the storage whose paths end in this one's: what stands before it, and the ETag.
+    async fn namesakes(&self, current: &Locations, file: &FileId) -> Result<Vec<(String, String)>> {
         let mut starts = Vec::new();
         for source in current.keys() {
             let shards = self.storage.shards(source).await?;
@@ -202,13 +253,9 @@ impl Moves<'_> {
                 let located =
                     self.pipeline.locate(&FileId { path: format!("{start}{}", file.path), ..file.clone() });
                 if let Some((shard, object, _)) = located.filter(|(shard, ..)| shards.contains(shard))
-                    && self
-                        .storage
-                        .version_of(&shard, &object.name)
-                        .await?
-                        .is_some_and(|it| it.etag == entry.version.etag)
+                    && let Some(version) = self.storage.version_of(&shard, &object.name).await?
                 {
-                    starts.push(start);
+                    starts.push((start, version.etag));
                 }
             }
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use blobsluice_config::{ColumnRule, Pipeline, Rule, Target};
+use blobsluice_model::Fault;
 use blobsluice_model::load::Outline;
 use blobsluice_model::retype::ValueConverter;
 use blobsluice_model::table::{Column, Table};
@@ -14,8 +15,8 @@ use super::table_change::{files_of, lock_intact_table};
 use crate::error::Result;
 use crate::transactional::{Access, Conversion, Session, TableRecord};
 
-/// Makes the converter of a stored column, from each rule that feeds it and what that declares of it.
-pub type NewConverter = fn(&Column, ColumnType, &[(&Rule, ColumnRule)]) -> Box<dyn ValueConverter>;
+/// Makes the converter of the column at a position, from each rule that feeds it and what that declares of it.
+pub type NewConverter = fn(&Table, usize, ColumnType, &[(&Rule, ColumnRule)]) -> Box<dyn ValueConverter>;
 
 pub async fn retype(sessions: &Sessions, id: &str, new_converter: NewConverter) -> Result<Outline> {
     let pipeline = &sessions.pipeline;
@@ -30,9 +31,18 @@ pub async fn retype(sessions: &Sessions, id: &str, new_converter: NewConverter) 
         let Some(kind) = rules.iter().find_map(|(_, declared)| declared.kind).map(ColumnType::from) else {
             continue;
         };
-        if kind != column.kind {
+        if kind == ColumnType::Text
+            && kind != column.kind
+            && old.table.respelled_keys().any(|key| key == position)
+        {
+            let cause = format!(
+                "the key {} of {} is {}, and as text its values would no longer match the files' spelling",
+                column.name, old.table.name, column.kind
+            );
+            return Err(Fault::needs_person(cause, "keep its type, or run `resync --rebuild`").into());
+        } else if kind != column.kind {
             changes.push(format!("{} went from {} to {kind}", column.name, column.kind));
-            let mut converter = new_converter(column, kind, &rules);
+            let mut converter = new_converter(&old.table, position, kind, &rules);
             if old.table.bind(&old.table.layout.key).contains(&Some(position)) {
                 converter = Box::new(KeyConverter(converter));
             }
@@ -70,6 +80,10 @@ impl ValueConverter for KeyConverter {
             .convert(stored)?
             .map(Some)
             .ok_or_else(|| format!("{stored:?} would be NULL, and is part of the key"))
+    }
+
+    fn finish(&self) -> Result<(), String> {
+        self.0.finish()
     }
 }
 

@@ -1,7 +1,9 @@
 //! Finds what would stop loads, without making any.
 
+use std::collections::BTreeMap;
+
 use blobsluice_config::Pipeline;
-use blobsluice_model::load::{TableQuery, Vetting};
+use blobsluice_model::load::{FileQuery, Group, TableQuery, Vetting};
 use blobsluice_model::report::counted;
 use blobsluice_model::table::{Needs, Table};
 use blobsluice_model::{Class, Fault};
@@ -46,6 +48,9 @@ async fn vet_into(sessions: &Sessions, all: &[Needs], vetting: &mut Vetting) -> 
             Err(fault) => vetting.faults.push(fault),
         }
     }
+    if has_ledger {
+        vetting.faults.extend(conflicts_with_rules(&mut *reader, pipeline).await?);
+    }
     let obstacles = reader.obstacles(&uses).await?;
     drop(reader);
     if !obstacles.is_empty() {
@@ -71,6 +76,37 @@ async fn vet_into(sessions: &Sessions, all: &[Needs], vetting: &mut Vetting) -> 
         vetting.faults.extend(fault);
     }
     Ok(())
+}
+
+/// What the next file would meet in the tables that exist, since there may be none to sample. A table that is named after
+/// its files is found by those on the ledger's first page.
+async fn conflicts_with_rules(session: &mut dyn Session, pipeline: &Pipeline) -> Result<Vec<Fault>> {
+    let mut targets = pipeline.fixed_targets();
+    for (file, entry) in session.files(&FileQuery::of(Group::Under(String::new()))).await? {
+        targets.extend(
+            entry
+                .contents
+                .fed
+                .first()
+                .into_iter()
+                .flat_map(|fed| pipeline.targets_feeding(&file, &entry, &fed.table)),
+        );
+    }
+    // A dataset's key comes from its files.
+    targets.retain(|target| target.table.dataset.is_empty());
+    let targets: BTreeMap<_, _> =
+        targets.into_iter().map(|target| ((target.table.id(), target.rule), target)).collect();
+    let mut records =
+        session.tables(&TableQuery::Ids(targets.keys().map(|(id, _)| id.clone()).collect())).await?;
+    let lost = session.lost_tables(records.clone()).await?;
+    records.retain(|record| !lost.contains(record));
+    let tables: BTreeMap<_, _> =
+        records.into_iter().map(|record| (record.table.key.id(), record.table)).collect();
+    let conflict = |((id, _), target): (&(String, usize), _)| {
+        let table = tables.get(id)?;
+        table.grown(&pipeline.declared_needs(target, table)).err()
+    };
+    Ok(targets.iter().filter_map(conflict).collect())
 }
 
 /// The table as it is or as it would be made, and a sentence if it would change. The inner fault is a load's.

@@ -55,7 +55,7 @@ pub async fn convert(session: &mut SqlSession, table: &Table, conversion: &mut C
         ];
         session.connection.bulk_insert(&conversions, &columns, texts.len()).await?;
     }
-    Ok(())
+    Ok(conversion.finish(table)?)
 }
 
 /// Fails if two rows would have one key once the columns at these positions are converted.

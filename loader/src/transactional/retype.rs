@@ -10,6 +10,19 @@ pub struct Conversion {
     pub converter: Box<dyn ValueConverter>,
 }
 
+impl Conversion {
+    /// After the last of the table's values.
+    pub fn finish(&self, table: &Table) -> Result<(), Fault> {
+        let refusal = |reason| {
+            Fault::needs_person(
+                format!("{} is left as it was: {reason}", table.name),
+                "then run `retype` again",
+            )
+        };
+        self.converter.finish().map_err(refusal)
+    }
+}
+
 /// `reason` is the converter's.
 pub fn misfit(table: &Table, file: &str, line: u64, reason: &str) -> Fault {
     Fault::needs_person(

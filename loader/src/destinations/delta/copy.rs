@@ -51,6 +51,7 @@ impl Copy<'_> {
                 copied += count as u64;
             }
         }
+        self.conversions.iter().try_for_each(|conversion| conversion.finish(self.from))?;
         Ok(copied)
     }
 
