@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod log;
 mod roles;
+mod suggest;
 mod wiring;
 
 use std::process::ExitCode;

@@ -42,6 +42,8 @@ pub struct Cluster {
     pub pipelines: BTreeMap<String, PipelineSpec>,
     /// By the pipeline's name.
     pub activity: BTreeMap<String, Activity>,
+    /// By the pipeline's name, the path of each file that `run` was started with.
+    pub files: BTreeMap<String, String>,
     /// The URLs of all that share the store, if there is one.
     pub coordinators: Vec<String>,
     /// Why the shared store could not be read last time.
@@ -173,14 +175,17 @@ impl Cluster {
             Health::Ok
         };
         let activity = self.activity.get(name);
+        let files_left = self.reports_on(name).map(|report| report.files_left).sum();
+        let bytes_left = self.reports_on(name).map(|report| report.bytes_left).sum();
         PipelineView {
             name: name.clone(),
             generation: spec.generation,
             health,
             backlog: self.backlog(name),
             scanned_at,
+            is_scanning: self.reports_on(name).any(|report| report.is_scanning),
             loaded_at: activity.and_then(|activity| activity.loaded_at),
-            progress: activity.and_then(|activity| activity.progress),
+            progress: activity.and_then(|activity| activity.progress(files_left, bytes_left, Utc::now())),
             faults,
             late: late.into_iter().flatten().cloned().flat_map(Late::unpack).collect(),
         }

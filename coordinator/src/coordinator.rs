@@ -12,7 +12,7 @@ use blobsluice_proto::{Assignment, Beat, LoaderLoad, PipelineSpec, Role, Share};
 use chrono::Utc;
 use tokio::sync::Notify;
 
-use crate::activity::Sample;
+use crate::activity::{Activity, Sample};
 use crate::cluster::{Cluster, NodeView};
 use crate::edit::{Basis, with_scan_request, with_text};
 use crate::folder::DataFolder;
@@ -268,6 +268,33 @@ impl Coordinator {
         let cluster = self.cluster();
         cluster.pipeline(name)?;
         Ok(cluster.activity.get(name).map(|activity| activity.samples.clone().into()).unwrap_or_default())
+    }
+
+    /// The pipelines whose activity is not as their ledgers have it.
+    pub(crate) fn unrecorded_activities(&self) -> Vec<String> {
+        let cluster = self.cluster();
+        let is_recorded = |name: &String| cluster.activity.get(name).is_some_and(Activity::is_recorded);
+        cluster.pipelines.keys().filter(|name| !is_recorded(name)).cloned().collect()
+    }
+
+    /// `None` if there is no such pipeline.
+    pub(crate) fn with_activity<T>(&self, name: &str, work: impl FnOnce(&mut Activity) -> T) -> Option<T> {
+        let mut cluster = self.cluster();
+        cluster.pipelines.get(name)?;
+        Some(work(cluster.activity.entry(name.to_owned()).or_default()))
+    }
+
+    /// Notes that this process applies the pipeline from a file at each start.
+    pub fn set_file(&self, name: &str, path: String) {
+        self.cluster().files.insert(name.to_owned(), path);
+    }
+
+    pub(crate) fn file_of(&self, name: &str) -> Option<String> {
+        self.cluster().files.get(name).cloned()
+    }
+
+    pub(crate) fn coordinator_urls(&self) -> Vec<String> {
+        self.cluster().coordinators.clone()
     }
 
     /// Keeps the number of live nodes in the metrics, and never returns. Heartbeats cannot do this, since the number

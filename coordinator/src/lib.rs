@@ -6,6 +6,7 @@ mod deprecated;
 
 mod activity;
 pub mod api;
+mod censuses;
 mod cluster;
 mod console;
 mod coordinator;
@@ -15,6 +16,7 @@ mod refusal;
 mod rendezvous;
 mod roles;
 mod sealing;
+mod secrets;
 mod shared;
 
 pub use blobsluice_operations::{Health, PipelineView};

@@ -22,6 +22,11 @@ impl Example {
     pub fn new(line: u64, text: &str) -> Self {
         Self { line, text: excerpt(text) }
     }
+
+    /// The value itself, unless it was withheld, or quoting may have changed it.
+    pub fn value(&self) -> Option<&str> {
+        self.text.strip_prefix('`')?.strip_suffix('`').filter(|text| !text.contains(['\'', '…']))
+    }
 }
 
 /// A value for a message, unless this thread is [withholding] them.

@@ -28,6 +28,7 @@ mod testing;
 mod text;
 mod typing;
 mod unpack;
+mod warning;
 mod worker;
 
 pub use self::decoder::Decoder;

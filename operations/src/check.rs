@@ -151,7 +151,10 @@ impl Operator {
                 result => result,
             }
         };
-        timeout(LISTING_TIME, reading).await.unwrap_or_else(|_| Err(silent("the Destination", LISTING_TIME)))
+        timeout(LISTING_TIME, reading)
+            .await
+            .unwrap_or_else(|_| Err(silent("the Destination", LISTING_TIME)))
+            .map_err(|fault| fault.at_key(self.pipeline.destination.ledger_key()))
     }
 
     pub(crate) async fn vet(&self, needs: Vec<Needs>) -> Vetted {

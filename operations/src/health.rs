@@ -15,7 +15,10 @@ pub struct PipelineView {
     /// The number of file events that are not finished.
     pub backlog: u64,
     pub scanned_at: Option<DateTime<Utc>>,
-    /// When rows were last committed. Null if none were since the coordinator started.
+    /// Whether a scan is under way, and so may add to the backlog.
+    #[serde(default)]
+    pub is_scanning: bool,
+    /// When a coordinator or `run` last saw rows committed.
     pub loaded_at: Option<DateTime<Utc>>,
     /// Null unless there is a backlog.
     pub progress: Option<Progress>,
@@ -39,9 +42,19 @@ pub enum Health {
     NeedsPerson,
 }
 
-/// What has been finished since the backlog was last empty.
+/// What has been finished since the backlog was last empty, and what is left of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Progress {
     pub files_done: u64,
     pub events_done: u64,
+    #[serde(default)]
+    pub bytes_done: u64,
+    /// A scanner that has restarted does not know what it had queued, so these two may be too low.
+    #[serde(default)]
+    pub files_left: u64,
+    #[serde(default)]
+    pub bytes_left: u64,
+    /// At the pace so far. Null until there is one.
+    #[serde(default)]
+    pub seconds_left: Option<u64>,
 }

@@ -3,7 +3,7 @@
 use blobsluice_model::file::FileId;
 use blobsluice_model::ledger::{FileStatus, LedgerEntry};
 use blobsluice_model::load::{FileQuery, Group, TableQuery};
-use blobsluice_model::report::Journal;
+use blobsluice_model::report::{Journal, RejectQuery, RejectReport};
 use blobsluice_model::table::{Column, Table};
 use blobsluice_model::{Fault, Result};
 use chrono::{DateTime, Utc};
@@ -81,6 +81,26 @@ pub struct JournalQuery {
     pub limit: Option<u32>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, IntoParams, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct RejectsQuery {
+    /// Return only the rejected rows of this file.
+    pub file: Option<String>,
+    /// Text that the path, the reason or the raw row contains, in any letter case.
+    pub search: Option<String>,
+    /// How many rows to pass over.
+    pub skip: Option<u32>,
+    /// The most rows to return: 50 by default, and 1,000 at most.
+    pub limit: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct RejectPage {
+    pub rejects: Vec<RejectReport>,
+    pub has_more: bool,
+}
+
 impl FileState {
     pub(crate) fn new(file: FileId, entry: LedgerEntry) -> Self {
         let fault = match entry.status {
@@ -135,6 +155,18 @@ impl Operator {
         tables.retain(|table| table.name.to_string().contains(&search));
         tables.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(tables.into_iter().take(bounded(query.limit) as usize).map(TableShape::new).collect())
+    }
+
+    pub(crate) async fn rejects(
+        &self,
+        RejectsQuery { file, search, skip, limit }: RejectsQuery,
+    ) -> Result<RejectPage> {
+        let (containing, skip, limit) = (search.unwrap_or_default(), skip.unwrap_or(0), bounded(limit));
+        let mut rejects =
+            self.loader.rejects(RejectQuery { file, containing, skip, limit: limit + 1 }).await?;
+        let has_more = rejects.len() > limit as usize;
+        rejects.truncate(limit as usize);
+        Ok(RejectPage { rejects, has_more })
     }
 
     pub(crate) async fn journal(&self, query: JournalQuery) -> Result<Journal> {

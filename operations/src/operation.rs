@@ -4,7 +4,7 @@ use blobsluice_model::{Fault, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::drop::DropOptions;
-use crate::ledger::{FilesQuery, JournalQuery, TablesQuery};
+use crate::ledger::{FilesQuery, JournalQuery, RejectsQuery, TablesQuery};
 use crate::operator::Operator;
 use crate::rename::RenameOptions;
 use crate::resync::ResyncOptions;
@@ -19,7 +19,9 @@ pub enum Operation {
     Check {},
     Status(StatusQuery),
     Counts {},
+    Census {},
     Files(FilesQuery),
+    Rejects(RejectsQuery),
     Tables(TablesQuery),
     Journal(JournalQuery),
     Verify(VerifyOptions),
@@ -31,6 +33,8 @@ pub enum Operation {
     Drop(DropOptions),
     /// The part of `check` that a cluster runs on a scanner: the secrets of `triggers` and `notify`.
     CheckHooks {},
+    ReadActivity {},
+    KeepActivity(String),
 }
 
 impl Operator {
@@ -40,6 +44,10 @@ impl Operator {
             Operation::Check {} => serde_json::to_value(self.check().await),
             Operation::Status(query) => serde_json::to_value(self.status(query).await?),
             Operation::Counts {} => serde_json::to_value(self.loader.census().await?),
+            Operation::Census {} => serde_json::to_value(self.census().await?),
+            Operation::ReadActivity {} => serde_json::to_value(self.read_activity().await?),
+            Operation::KeepActivity(record) => serde_json::to_value(self.keep_activity(record).await?),
+            Operation::Rejects(query) => serde_json::to_value(self.rejects(query).await?),
             Operation::Files(query) => serde_json::to_value(self.files(query).await?),
             Operation::Tables(query) => serde_json::to_value(self.tables(query).await?),
             Operation::Journal(query) => serde_json::to_value(self.journal(query).await?),

@@ -159,6 +159,13 @@ impl Watcher {
         self.scanned_at.load(Ordering::Relaxed)
     }
 
+    /// Whether some shard is being listed, or its scan waits for room in the queue.
+    pub fn is_scanning(&self) -> bool {
+        [&self.first_scan_slots, &self.later_scan_slots]
+            .iter()
+            .any(|slots| slots.available_permits() < LISTINGS_AT_ONCE)
+    }
+
     /// Starts scanning those of `shards` that are new to this node, and stops scanning all others.
     pub fn assign_shards(self: &Arc<Self>, shards: BTreeSet<Shard>) {
         self.assign(shards.into_iter().map(|shard| (shard, Prefixes::ALL)).collect(), false);

@@ -123,6 +123,10 @@ impl Client {
             Operation::Resync(options) => (Method::POST, "resync", json!(options)),
             Operation::Skip(options) => (Method::POST, "skip", json!(options)),
             Operation::AllowDeletes {} => (Method::POST, "allow-deletes", json!({})),
+            Operation::Rejects(query) => (Method::GET, "rejects", json!(query)),
+            Operation::Census {} | Operation::ReadActivity {} | Operation::KeepActivity(_) => {
+                return Err(Fault::bug("only a coordinator asks for this operation").into());
+            }
         };
         let url = self.url(&["pipelines", name, route]);
         if method == Method::GET {

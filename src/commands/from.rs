@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use blobsluice_config::{FileName, Format, Pipeline, Resolver, escape_references, implied_name, is_scratch};
+use blobsluice_config::{
+    FileName, Format, Mistake, Pipeline, Resolver, escape_references, implied_name, is_scratch,
+};
 use blobsluice_model::names::{normalise, tagged};
 use blobsluice_storage::listing::list_pipeline;
 use futures::TryStreamExt;
@@ -31,9 +33,13 @@ impl Origin {
     }
 
     pub fn with_rules(&self, rules: Vec<Value>) -> Result<Components, Failure> {
+        self.components(rules).map_err(Failure::on_command_line)
+    }
+
+    pub fn components(&self, rules: Vec<Value>) -> Result<Components, Mistake> {
         let destination = json!({"url": escape_references(self.to.expose_secret())});
         let text = json!({"name": self.name, "source": self.location.source, "destination": destination, "rules": rules});
-        let pipeline = Pipeline::parse(&text.to_string()).map_err(Failure::on_command_line)?;
+        let pipeline = Pipeline::parse(&text.to_string())?;
         Ok(Components::in_process(pipeline.implied(), &Resolver::trusting("")))
     }
 }

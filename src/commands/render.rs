@@ -162,6 +162,9 @@ pub fn verify(report: &VerifyReport) -> String {
     }
     text +=
         &format!(": {}", counted(report.differences.len() as u64 + report.more_differences, "difference"));
+    if report.files_skipped > 0 {
+        text += &format!(", {} skipped", counted(report.files_skipped, "file"));
+    }
     if !report.not_checked.is_empty() {
         text += &format!(
             ", and {} not checked",

@@ -113,6 +113,7 @@ fn apply_files(
         if let Err(Refusal::Fault(fault)) = coordinator.apply(&pipeline.name, text.clone()) {
             return Err(fault.into());
         }
+        coordinator.set_file(&pipeline.name, path.display().to_string());
         files.insert(pipeline.name.clone(), TrustedFile { text, resolver });
     }
     Ok(files)

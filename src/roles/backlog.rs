@@ -1,27 +1,39 @@
 //! Measures a pipeline's two queues, for the metrics and the heartbeat.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use blobsluice_model::event::{Backlog, Lane, Queue};
+
+use super::counted_queue::{Amount, CountedQueue};
 
 const MEASURING_INTERVAL: Duration = Duration::from_secs(2);
 
 /// A pipeline's queues. Notified files have their own, so that they do not wait behind a back-fill.
 #[derive(Clone)]
 pub struct Queues {
-    pub notified: Arc<dyn Queue>,
-    pub scanned: Arc<dyn Queue>,
+    pub notified: Arc<CountedQueue>,
+    pub scanned: Arc<CountedQueue>,
 }
 
-/// Keeps the metrics and `total_events` up to date. It never returns.
-pub async fn keep_measuring(pipeline: String, queues: Queues, total_events: Arc<AtomicU64>) {
+#[derive(Clone, Copy, Default)]
+pub struct Measure {
+    /// Of all the scanners.
+    pub events: u64,
+    /// Of this one.
+    pub left: Amount,
+}
+
+/// Keeps the metrics and `latest` up to date. It never returns.
+pub async fn keep_measuring(pipeline: String, queues: Queues, latest: Arc<Mutex<Measure>>) {
     loop {
         let notified = queues.notified.backlog().await.unwrap_or_default();
         let scanned = queues.scanned.backlog().await.unwrap_or_default();
         set_metrics(&pipeline, notified, scanned);
-        total_events.store(notified.events + scanned.events, Ordering::Relaxed);
+        let left = queues.notified.left().await.unwrap_or_default()
+            + queues.scanned.left().await.unwrap_or_default();
+        *latest.lock().unwrap_or_else(PoisonError::into_inner) =
+            Measure { events: notified.events + scanned.events, left };
         tokio::time::sleep(MEASURING_INTERVAL).await;
     }
 }

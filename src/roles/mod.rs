@@ -7,6 +7,7 @@ mod backlog;
 mod config;
 mod coordinator_link;
 mod coordinators;
+mod counted_queue;
 mod crash_log;
 mod logged_queue;
 mod outages;

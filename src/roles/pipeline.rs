@@ -22,8 +22,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Span;
 
 use super::announcing::Announcing;
-use super::backlog::{self, Queues};
+use super::backlog::{self, Measure, Queues};
 use super::config::AgentConfig;
+use super::counted_queue::CountedQueue;
 use super::outages::Outages;
 use super::outcomes::EventOutcomes;
 use super::probes::Probes;
@@ -56,7 +57,7 @@ pub struct RunningPipeline {
 struct Scanning {
     watcher: Arc<Watcher>,
     webhook: Arc<Hook>,
-    backlog_events: Arc<AtomicU64>,
+    backlog: Arc<Mutex<Measure>>,
     announcing: Announcing,
 }
 
@@ -84,9 +85,10 @@ impl RunningPipeline {
         let outcomes = Arc::new(EventOutcomes::new(pipeline.interval));
         let components = Components::new(pipeline, &resolver, loader);
         // The queues of `run` would otherwise lose their events.
-        let queues = earlier.map(|it| it.queues.clone()).unwrap_or_else(|| Queues {
-            notified: config.queue_for(spec, Lane::Notified),
-            scanned: config.queue_for(spec, Lane::Scanned),
+        let queues = earlier.map(|it| it.queues.clone()).unwrap_or_else(|| {
+            let queue =
+                |lane| CountedQueue::new(config.queue_for(spec, lane), config.has_role(Role::Scanner));
+            Queues { notified: queue(Lane::Notified), scanned: queue(Lane::Scanned) }
         });
 
         let cancel = CancellationToken::new();
@@ -207,12 +209,14 @@ impl RunningPipeline {
             ..PipelineBeat::default()
         };
         let mut faults = node_faults.to_vec();
-        if let Some(Scanning { watcher, backlog_events, announcing, .. }) = &self.scanning {
+        if let Some(Scanning { watcher, backlog, announcing, .. }) = &self.scanning {
             announcing.report(&mut report);
             faults.extend(watcher.faults());
             report.shards = watcher.discovered_shards().pack();
             report.splits = Vec::from_iter(watcher.splits()).pack();
-            report.backlog = backlog_events.load(Ordering::Relaxed);
+            let Measure { events, left } = *backlog.lock().unwrap_or_else(PoisonError::into_inner);
+            (report.backlog, report.files_left, report.bytes_left) = (events, left.files, left.bytes);
+            report.is_scanning = watcher.is_scanning();
             report.scanned_at = watcher.scanned_at();
         }
         faults.extend(self.outcomes.faults.current());
@@ -252,14 +256,14 @@ impl Scanning {
         let scanner = components.scanner(queues.scanned.clone());
         let watcher = Watcher::start(scanner, queues.notified.clone(), heartbeat_now.clone(), cancel.clone());
         watcher.listen(resolver);
-        let backlog_events = Arc::new(AtomicU64::new(0));
+        let backlog = Arc::<Mutex<Measure>>::default();
         let measuring =
-            backlog::keep_measuring(components.pipeline.name.clone(), queues.clone(), backlog_events.clone());
+            backlog::keep_measuring(components.pipeline.name.clone(), queues.clone(), backlog.clone());
         blobsluice_tasks::spawn("measuring a backlog", cancel.clone().run_until_cancelled_owned(measuring));
         Self {
             webhook: Arc::new(Hook::new(watcher.clone(), resolver.clone())),
             watcher,
-            backlog_events,
+            backlog,
             announcing: Announcing::start(components.announcer(), cancel),
         }
     }

@@ -12,11 +12,12 @@ use blobsluice_operations::{DraftOperation, Operation};
 use blobsluice_proto::operator_server::{self, OperatorServer};
 use blobsluice_proto::{self as proto, OperationReport, Role};
 use blobsluice_scanner::trigger::{Hook, Hooks, webhook};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tonic::{Request, Response, Status};
 use tracing::Instrument;
 
 use super::agent::Agent;
+use crate::suggest;
 use crate::wiring::Components;
 
 impl Agent {
@@ -66,6 +67,9 @@ impl Executor for Agent {
 
     async fn try_draft(&self, text: &str, operation: DraftOperation) -> Result<Value> {
         let pipeline = self.config.parse_pipeline(text)?;
+        if let DraftOperation::Suggest(place) = &operation {
+            return Ok(json!(suggest::for_draft(text, place, &self.config.resolver).await?));
+        }
         Components::in_process(pipeline, &self.config.resolver).operator().try_draft(operation).await
     }
 

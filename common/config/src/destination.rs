@@ -138,6 +138,11 @@ impl Destination {
         self.url.as_ref().is_some_and(|url| url.expose_as_written().starts_with("delta:"))
     }
 
+    /// The key whose URL names the database of the ledger.
+    pub fn ledger_key(&self) -> &'static str {
+        if self.ledger.is_some() { "destination.ledger" } else { "destination.url" }
+    }
+
     /// Refuses what is written so that no cluster can run it. Loaders check what references stand for.
     pub fn check_for_cluster(&self) -> Result<(), Mistake> {
         match self.ledger.as_ref().map(Secret::expose_as_written) {

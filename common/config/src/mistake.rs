@@ -45,6 +45,6 @@ impl std::error::Error for Mistake {}
 /// For a mistake that shows only once the references are resolved.
 impl From<Mistake> for Fault {
     fn from(Mistake { key, cause, remedy, .. }: Mistake) -> Self {
-        Self { remedy, ..Self::new(Class::NeedsPerson, format!("{key}: {cause}")) }
+        Self { remedy, ..Self::new(Class::NeedsPerson, format!("{key}: {cause}")).at_key(key) }
     }
 }

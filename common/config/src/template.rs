@@ -101,6 +101,7 @@ fn forbidden(what: &str, key: &str, flag: &str) -> Fault {
         format!("`{key}` refers to {what}, which this node does not allow"),
         format!("change it, or start the node with `{flag}`"),
     )
+    .at_key(key)
 }
 
 impl Resolver {
@@ -163,6 +164,7 @@ impl Resolver {
         let content = std::fs::read(self.secret_file(Path::new(text.expose_secret()), key)?);
         let fault = |error| {
             Fault::needs_person(format!("cannot read the file that `{key}` names: {error}"), "fix its path")
+                .at_key(key)
         };
         content.map(Into::into).map_err(fault)
     }
@@ -268,6 +270,7 @@ impl Resolver {
                 format!("the variable {reference} is not set"),
                 format!("set it, or change `{key}`"),
             )
+            .at_key(key)
         })
     }
 }
@@ -277,6 +280,7 @@ fn malformed(key: &str) -> Fault {
         format!("`{key}` has a `${{` that starts no reference"),
         "write `${NAME}` or `${file:PATH}`, or `$${` for the characters themselves",
     )
+    .at_key(key)
 }
 
 #[cfg(test)]

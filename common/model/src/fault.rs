@@ -44,11 +44,14 @@ pub struct Fault {
     /// The archive's member in which the fault lies.
     pub member: Option<String>,
     pub line: Option<u64>,
+    /// The key of the pipeline file that is most likely wrong, such as `source.container`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
 }
 
 impl Fault {
     pub fn new(class: Class, cause: impl Into<String>) -> Self {
-        Self { class, cause: cause.into(), remedy: None, member: None, line: None }
+        Self { class, cause: cause.into(), remedy: None, member: None, line: None, key: None }
     }
 
     pub fn bad_file(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
@@ -74,6 +77,11 @@ impl Fault {
 
     pub fn with_remedy(self, remedy: impl Into<String>) -> Self {
         Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    /// A key that the fault has already is the more exact, and stays.
+    pub fn at_key(self, key: impl Into<String>) -> Self {
+        Self { key: self.key.or_else(|| Some(key.into())), ..self }
     }
 
     pub fn at_line(self, line: u64) -> Self {

@@ -28,6 +28,16 @@ pub struct RejectReport {
     pub row: Reject,
 }
 
+/// Some of a pipeline's rejected rows, in the order of files and lines.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RejectQuery {
+    pub file: Option<String>,
+    /// Text that the path, the reason or the raw row holds, in any letter case.
+    pub containing: String,
+    pub skip: u32,
+    pub limit: u32,
+}
+
 /// A bad row.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Reject {

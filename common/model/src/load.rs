@@ -9,8 +9,8 @@ use crate::alert::Alert;
 use crate::batch::Batch;
 use crate::fault::{Fault, Result};
 use crate::file::{FileId, FileVersion, Labels};
-use crate::journal::Journal;
 pub use crate::journal::Reject;
+use crate::journal::{Journal, RejectQuery, RejectReport};
 use crate::ledger::{FileStatus, LedgerEntry, Outcome};
 use crate::report::Audit;
 use crate::sources::FileMove;
@@ -76,6 +76,10 @@ pub trait Loader: Send + Sync {
 
     /// The latest history and some rejected rows, of one file if `file` is given.
     async fn journal(&self, limit: u32, file: Option<String>) -> Result<Journal>;
+
+    async fn rejects(&self, _query: RejectQuery) -> Result<Vec<RejectReport>> {
+        Err(unsupported())
+    }
 
     /// Adds a line to the history, which is durable on return. A repeat adds a second line.
     async fn note(&self, text: &str) -> Result<()>;

@@ -1,16 +1,18 @@
 //! What the roles tell users.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::fault::{Fault, Result};
 use crate::file::{ObjectName, Shard};
 use crate::journal::Reject;
-pub use crate::journal::{HistoryEntry, Journal, RejectReport};
+pub use crate::journal::{HistoryEntry, Journal, RejectQuery, RejectReport};
 use crate::table::{Column, Needs, Table};
 
 /// What a decoder does on request, rather than for an event.
@@ -226,6 +228,35 @@ pub struct Preview {
     pub rows: Vec<Vec<Option<String>>>,
     pub rejects: Vec<Reject>,
     pub warnings: Vec<String>,
+    /// For each of the warnings, the changes of which any one would settle it.
+    #[serde(default)]
+    pub fixes: Vec<Vec<Fix>>,
+    /// How many of the sampled records of a dataset's file delete their key. They are not among `rows`.
+    #[serde(default)]
+    pub deletes: u64,
+}
+
+/// Keys to set in a rule, or in its entry for one column.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Fix {
+    pub column: Option<String>,
+    #[schema(value_type = Object)]
+    pub keys: BTreeMap<String, Value>,
+}
+
+impl Fix {
+    pub fn of_rule(key: &str, value: impl Into<Value>) -> Self {
+        Self { column: None, keys: BTreeMap::new() }.and(key, value)
+    }
+
+    pub fn of_type(column: &str, kind: impl fmt::Display) -> Self {
+        Self { column: Some(column.to_owned()), ..Self::of_rule("type", kind.to_string()) }
+    }
+
+    pub fn and(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.keys.insert(key.to_owned(), value.into());
+        self
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

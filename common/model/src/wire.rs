@@ -7,6 +7,7 @@ use crate::alert::{Alert, AlertEvent, AlertItem, Late};
 use crate::event::{FileChange, FileEvent};
 use crate::fault::{Class, Fault, Result};
 use crate::file::{FileId, FileVersion, Labels, ObjectName, Shard};
+use crate::journal::RejectQuery;
 use crate::ledger::{Contents, FileStatus, LedgerEntry, Outcome, Progress, TableRows};
 use crate::load::*;
 use crate::report::{Audit, Comparison, Difference, HistoryEntry, Journal, RejectReport};
@@ -88,7 +89,7 @@ alike! {
     ObjectName => ObjectName { name, version_id }
     FileChange => FileChange { object, size, write }
     FileEvent => FileChanges { shard, files }
-    Fault => Fault { class, cause, remedy, member, line }
+    Fault => Fault { class, cause, remedy, member, line, key }
     FileId => FileId { path, version_id }
     FileVersion => FileVersion { etag, modified_at, size, labels }
     TableRows => Fed { table, member, rows }
@@ -122,6 +123,7 @@ alike! {
     HistoryEntry => Happening { at, text, table }
     RejectReport => RejectReport { file, row }
     Journal => Journal { history, rejects }
+    RejectQuery => RejectQuery { file, containing, skip, limit }
     Vetting => Vetting { changes, faults }
     Outline => Outline { changes, warnings }
     FileMove => FileMove { from, to }

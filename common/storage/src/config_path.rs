@@ -55,7 +55,8 @@ pub fn resolve_name(resolver: &Resolver, template: &Template, config_key: &str) 
         return Err(Fault::needs_person(
             format!("`{config_key}` is not a valid name"),
             "use letters, digits and `-`, with no path or URL",
-        ));
+        )
+        .at_key(config_key));
     }
     Ok(name)
 }

@@ -34,7 +34,7 @@ pub fn routes() -> Routes {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Draft {
+pub struct Draft {
     /// The keys of a pipeline file.
     #[schema(value_type = Object)]
     pipeline: Value,
@@ -53,9 +53,9 @@ struct PipelineText {
 
 #[derive(Deserialize, ToSchema)]
 #[schema(as = Browse)]
-struct BrowseRequest {
-    draft: Draft,
-    place: FolderLocation,
+pub struct BrowseRequest {
+    pub draft: Draft,
+    pub place: FolderLocation,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -67,16 +67,21 @@ struct PublicKeyRequest {
 }
 
 /// A draft as a valid pipeline file, with its secrets.
-struct DraftFile {
+pub struct DraftFile {
     name: String,
-    text: String,
+    pub text: String,
 }
 
 impl Draft {
-    fn to_file(&self, coordinator: &Coordinator) -> Result<DraftFile, Refusal> {
+    /// The texts whose secrets its references may stand for. The first that has one counts.
+    pub fn originals(&self, coordinator: &Coordinator) -> Result<Vec<String>, Refusal> {
         let stored =
             self.edits.as_ref().map(|name| coordinator.spec(name).map(|spec| spec.text)).transpose()?;
-        let text = restored(self.pipeline.clone(), self.pasted.iter().chain(&stored))?;
+        Ok(self.pasted.iter().cloned().chain(stored).collect())
+    }
+
+    pub fn to_file(&self, coordinator: &Coordinator) -> Result<DraftFile, Refusal> {
+        let text = restored(self.pipeline.clone(), self.originals(coordinator)?)?;
         // A position would refer to a text that the user has never seen.
         let name = Pipeline::parse(&text).map_err(|mistake| Mistake { position: None, ..mistake })?.name;
         Ok(DraftFile { name, text })

@@ -7,11 +7,14 @@ mod drafts;
 mod executor;
 mod extract;
 mod grpc;
+mod lookups;
 mod malformed;
 mod problem;
 mod queries;
+mod recording;
 mod router;
 mod session;
+mod standings;
 mod state;
 
 pub use self::executor::{Executor, PROPAGATION_DELAY};

@@ -14,7 +14,7 @@ use crate::refusal::Refusal;
 pub struct Problem {
     cause: String,
     remedy: Option<String>,
-    /// For a mistake in a pipeline: the path of the key, such as `rules[0].delimiter`.
+    /// The path of the pipeline's key that is wrong, such as `rules[0].delimiter`.
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<String>,
     /// The line and column of that key.
@@ -63,7 +63,8 @@ impl IntoResponse for Refusal {
                     Class::NeedsPerson => StatusCode::CONFLICT,
                     _ => StatusCode::SERVICE_UNAVAILABLE,
                 };
-                (status, Problem::new(fault.located_cause(), fault.remedy))
+                let problem = Problem::new(fault.located_cause(), fault.remedy);
+                (status, Problem { key: fault.key, ..problem })
             }
         };
         (status, Json(problem)).into_response()

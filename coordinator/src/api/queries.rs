@@ -9,8 +9,8 @@ use axum::response::IntoResponse;
 use blobsluice_model::ledger::FileStatus;
 use blobsluice_model::report::Journal;
 use blobsluice_operations::{
-    FilePage, FilesQuery, JournalQuery, Operation, PipelineView, StatusQuery, StatusReport, TableShape,
-    TablesQuery,
+    FilePage, FilesQuery, JournalQuery, Operation, PipelineView, RejectPage, RejectsQuery, StatusQuery,
+    StatusReport, TableShape, TablesQuery,
 };
 use utoipa_axum::routes;
 
@@ -24,6 +24,7 @@ use crate::refusal::Refusal;
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(nodes))
+        .routes(routes!(coordinators))
         .routes(routes!(pipelines))
         .routes(routes!(pipeline))
         .routes(routes!(file))
@@ -33,12 +34,19 @@ pub fn routes() -> Routes {
         .routes(routes!(files))
         .routes(routes!(tables))
         .routes(routes!(journal))
+        .routes(routes!(rejects))
 }
 
 /// The live nodes, and the shards that each holds.
 #[utoipa::path(get, path = "/nodes", responses((status = OK, body = Vec<NodeView>)))]
 async fn nodes(State(api): State<Api>) -> Json<Vec<NodeView>> {
     Json(api.coordinator.nodes())
+}
+
+/// The URLs of the coordinators that share a store. Empty if there is no store, and so only this one.
+#[utoipa::path(get, path = "/coordinators", responses((status = OK, body = Vec<String>)))]
+async fn coordinators(State(api): State<Api>) -> Json<Vec<String>> {
+    Json(api.coordinator.coordinator_urls())
 }
 
 /// Every pipeline, with its health.
@@ -66,7 +74,7 @@ async fn file(State(api): State<Api>, Path(name): Path<String>) -> Result<impl I
     Ok(([(header::ETAG, etag(spec.generation))], blobsluice_config::shown(&spec.text)?))
 }
 
-/// What was committed in each ten seconds of the last day, since the coordinator started.
+/// What was committed in each ten seconds of the last day. After a restart, older samples may cover a minute.
 #[utoipa::path(
     get, path = "/pipelines/{name}/activity", params(("name" = String, Path)),
     responses((status = OK, body = Vec<Sample>)),
@@ -135,4 +143,17 @@ async fn journal(
     QueryParameters(query): QueryParameters<JournalQuery>,
 ) -> JsonResult<Journal> {
     api.operate(&name, Operation::Journal(query)).await
+}
+
+/// A page of the rejected rows, in the order of files and lines.
+#[utoipa::path(
+    get, path = "/pipelines/{name}/rejects", params(("name" = String, Path), RejectsQuery),
+    responses((status = OK, body = RejectPage)),
+)]
+async fn rejects(
+    State(api): State<Api>,
+    Path(name): Path<String>,
+    QueryParameters(query): QueryParameters<RejectsQuery>,
+) -> JsonResult<RejectPage> {
+    api.operate(&name, Operation::Rejects(query)).await
 }

@@ -16,14 +16,16 @@ use utoipa_axum::routes;
 use super::executor::Executor;
 use super::problem::{Problem, ensure_problem_body};
 use super::state::{Api, Routes};
-use super::{actions, changes, drafts, queries, session};
+use super::{actions, changes, drafts, lookups, queries, recording, session, standings};
+use crate::censuses::Censuses;
 use crate::console::with_console;
 use crate::coordinator::Coordinator;
 
 /// The routes of the API and the console, with a check of the token on those that need it.
 pub fn routes(coordinator: Arc<Coordinator>, executor: Arc<dyn Executor>, access: &Access) -> Router {
     blobsluice_tasks::spawn("counting the live nodes", coordinator.clone().update_node_metrics());
-    let state = Api { coordinator, executor, access: access.clone() };
+    let state = Api { coordinator, executor, access: access.clone(), censuses: Censuses::default() };
+    blobsluice_tasks::spawn("recording the activities", recording::keep_recording(state.clone()));
     let catch_up = async |State(api): State<Api>, request: Request| {
         api.coordinator.catch_up().await;
         request
@@ -57,6 +59,8 @@ fn guarded_routes() -> Routes {
         .merge(actions::routes())
         .merge(changes::routes())
         .merge(drafts::routes())
+        .merge(lookups::routes())
+        .merge(standings::routes())
 }
 
 #[derive(utoipa::OpenApi)]

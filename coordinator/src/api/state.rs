@@ -13,6 +13,7 @@ use serde_json::Value;
 use utoipa_axum::router::OpenApiRouter;
 
 use super::executor::{Executor, PROPAGATION_DELAY};
+use crate::censuses::Censuses;
 use crate::coordinator::Coordinator;
 use crate::edit::Basis;
 use crate::refusal::Refusal;
@@ -25,6 +26,7 @@ pub struct Api {
     pub coordinator: Arc<Coordinator>,
     pub executor: Arc<dyn Executor>,
     pub access: Access,
+    pub censuses: Censuses,
 }
 
 impl Api {
@@ -48,10 +50,7 @@ impl Api {
 
     /// If the pipeline has only just been applied, it first waits until the nodes have it.
     pub async fn operate<T: DeserializeOwned>(&self, name: &str, operation: Operation) -> JsonResult<T> {
-        // A pipeline's generation is the time at which it was applied, in milliseconds.
-        let now = chrono::Utc::now().timestamp_millis().cast_unsigned();
-        let age = Duration::from_millis(now.saturating_sub(self.coordinator.pipeline(name)?.generation));
-        tokio::time::sleep(PROPAGATION_DELAY.saturating_sub(age)).await;
+        tokio::time::sleep(time_to_propagate(self.coordinator.pipeline(name)?.generation)).await;
         parse_report(self.executor.operate(name, operation).await?)
     }
 
@@ -62,6 +61,12 @@ impl Api {
     ) -> JsonResult<T> {
         parse_report(self.executor.try_draft(text, operation).await?)
     }
+}
+
+/// How long until every node has this generation of a pipeline, which is the time of its edit in milliseconds.
+pub fn time_to_propagate(generation: u64) -> Duration {
+    let now = chrono::Utc::now().timestamp_millis().cast_unsigned();
+    PROPAGATION_DELAY.saturating_sub(Duration::from_millis(now.saturating_sub(generation)))
 }
 
 fn parse_report<T: DeserializeOwned>(report: Value) -> JsonResult<T> {

@@ -15,6 +15,7 @@ use crate::file::File;
 use crate::halt::Halt;
 use crate::portion::Portion;
 use crate::sink::{Batches, Ending, Hints, Notes, Output, Sink, Work};
+use crate::warning::Warning;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Decoded {
@@ -75,7 +76,7 @@ pub fn decode(
         decoded.fed.extend(fed);
         decoded.rows_rejected += notes.rejected;
         decoded.rows_skipped += notes.skipped;
-        decoded.warnings.extend(notes.warnings.iter().map(|(_, warning)| in_member(&name, warning)));
+        decoded.warnings.extend(notes.warnings.iter().map(|(_, warning)| in_member(&name, &warning.text)));
         decoded.warnings.truncate(MAX_WARNINGS);
         Ok(())
     })?;
@@ -119,10 +120,15 @@ pub fn build<'a>(
     {
         return Err(Fault::bad_file("its old lines now read differently", "run `resync`").into());
     }
-    let of_survey = surveyed.into_iter().flat_map(|it| it.header_warning.iter().chain(&it.warnings)).cloned();
+    let of_survey = surveyed
+        .into_iter()
+        .flat_map(|it| it.header_warning.iter().map(Warning::from).chain(it.warnings.clone()));
     sink.warn_of_utf8();
-    for warning in of_survey.chain(reviewed).chain(file.pipeline.path_warning(rule, &file.object.name)) {
-        sink.warn(&warning);
+    for warning in of_survey
+        .chain(reviewed)
+        .chain(file.pipeline.path_warning(rule, &file.object.name).map(Warning::from))
+    {
+        sink.warn(warning);
     }
     Ok((sink.notes, fed))
 }

@@ -8,6 +8,7 @@ use blobsluice_model::file::member_path;
 use blobsluice_model::load::LoadPart;
 use blobsluice_model::report::Preview;
 use blobsluice_model::table::{Needs, Table, TableKey};
+use blobsluice_model::types::ColumnType;
 
 use super::decode::build;
 use super::members::{Extent, each_member};
@@ -51,14 +52,22 @@ pub(super) fn preview_with(
             .cloned()
             .unwrap_or_else(|| Table::new(target.table.clone(), target.layout.clone()));
         let needs = needs.first().map(|&needs| needs.clone()).unwrap_or_default();
-        let (mut rows, mut rejects) = (Vec::new(), Vec::new());
+        let (mut rows, mut rejects, mut deletes) = (Vec::new(), Vec::new(), 0);
         let mut emit = |part| {
             if let LoadPart::Rows(batch) = &part {
                 observe(batch, &tables[batch.table as usize])?;
             }
             match part {
-                LoadPart::Rows(batch) if rows.len() < SHOWN_ROWS => {
-                    rows.extend(first_rows(&batch, &table, SHOWN_ROWS)?)
+                LoadPart::Rows(batch) => {
+                    let deleting = deleting_rows(&batch)?;
+                    deletes += deleting.len() as u64;
+                    if rows.len() < SHOWN_ROWS {
+                        let first =
+                            first_rows(&batch, &table, SHOWN_ROWS + deleting.len())?.into_iter().enumerate();
+                        rows.extend(
+                            first.filter(|(row, _)| !deleting.contains(row)).map(|(_, values)| values),
+                        );
+                    }
                 }
                 LoadPart::Rejects(more) if rejects.len() < SHOWN_ROWS => {
                     rejects.extend(more.rows.into_iter().take(SHOWN_ROWS))
@@ -79,7 +88,9 @@ pub(super) fn preview_with(
             rule: target.rule,
             table: table.name.to_string(),
             findings: notes.findings.unwrap_or_default(),
-            warnings: notes.warnings.into_iter().map(|(_, warning)| warning).collect(),
+            fixes: notes.warnings.iter().map(|(_, warning)| warning.fixes.clone()).collect(),
+            warnings: notes.warnings.into_iter().map(|(_, warning)| warning.text).collect(),
+            deletes,
             columns: shown.iter().map(|position| table.columns[*position].clone()).collect(),
             needs,
             rows: rows
@@ -95,6 +106,14 @@ pub(super) fn preview_with(
         Err(Halt::Fault(fault)) => Err(fault),
         _ => Ok(previews),
     }
+}
+
+/// The rows of a dataset's batch that delete their keys.
+fn deleting_rows(batch: &Batch) -> Result<BTreeSet<usize>> {
+    let Some(column) = &batch.deleted else { return Ok(BTreeSet::new()) };
+    let count = batch::row_count(batch);
+    let view = ColumnView::new(column, ColumnType::Boolean, count)?;
+    Ok((0..count).filter(|row| !view.is_null(*row)).collect())
 }
 
 /// A table that refuses the file is the loader's to report.

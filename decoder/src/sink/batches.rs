@@ -16,6 +16,7 @@ use super::roles::{Address, Roles};
 use crate::halt::Halt;
 use crate::shaping::Filter;
 use crate::typing::{Converter, Value};
+use crate::warning::Warning;
 
 /// Where the parts of one file or archive member go.
 pub struct Output<'a> {
@@ -147,7 +148,7 @@ impl<'a> Batches<'a> {
     }
 
     /// The warnings about the file's values. Call it after [`Self::finish`].
-    pub fn warnings(&mut self, fields: &[FileField], has_header: bool) -> Vec<String> {
+    pub fn warnings(&mut self, fields: &[FileField], has_header: bool) -> Vec<Warning> {
         self.builders
             .values_mut()
             .flatten()

@@ -16,6 +16,7 @@ use super::surveyor::Surveyed;
 use crate::halt::Halt;
 use crate::shaping::{Filter, Scalar, Usage, keep_rows, masked};
 use crate::typing::{Converter, Reading, Value, write_json_string};
+use crate::warning::Warning;
 
 /// What is known of a file before its rows come.
 #[derive(Clone, Copy)]
@@ -297,7 +298,7 @@ impl<'a> Builder<'a> {
     }
 
     /// The warnings about the file's values. Call it once the last batch is finished.
-    pub fn warnings(&mut self, fields: &[FileField], has_header: bool) -> Vec<String> {
+    pub fn warnings(&mut self, fields: &[FileField], has_header: bool) -> Vec<Warning> {
         let stored = self
             .columns
             .iter()
@@ -309,7 +310,8 @@ impl<'a> Builder<'a> {
         warnings.extend(
             stored
                 .into_iter()
-                .find_map(|(position, _, field)| field.warning_for(&self.table.columns[position])),
+                .find_map(|(position, _, field)| field.warning_for(&self.table.columns[position]))
+                .map(Warning::from),
         );
         warnings
     }

@@ -21,7 +21,7 @@ use std::rc::Rc;
 use blobsluice_config::{Format, Limits, OnBadRow, PathColumn, Pipeline, Rule, Target};
 use blobsluice_model::Fault;
 use blobsluice_model::load::Reject;
-use blobsluice_model::report::Finding;
+use blobsluice_model::report::{Finding, Fix};
 
 pub use self::batches::{Batches, Output};
 pub use self::builder::Hints;
@@ -38,6 +38,7 @@ use crate::shaping::{ColumnRules, Filter, Flattener};
 use crate::text::{Text, Utf8Example};
 use crate::typing::{Converter, Value};
 use crate::unpack::Content;
+use crate::warning::Warning;
 
 /// What a sink does with the records: learn what their table needs, or pack them into batches.
 #[expect(clippy::large_enum_variant, reason = "a file has one, which never moves")]
@@ -283,18 +284,22 @@ impl<'a> Sink<'a> {
     }
 
     /// Adds a warning, unless the file already has one on this topic.
-    pub fn warn_once(&mut self, topic: &'static str, warning: impl FnOnce() -> String) {
+    pub fn warn_once<W: Into<Warning>>(&mut self, topic: &'static str, warning: impl FnOnce() -> W) {
         if !self.has_warned(topic) {
-            self.notes.warnings.push((topic, storable(&warning())));
+            self.note_warning(topic, warning().into());
         }
+    }
+
+    fn note_warning(&mut self, topic: &'static str, warning: Warning) {
+        self.notes.warnings.push((topic, Warning { text: storable(&warning.text), ..warning }));
     }
 
     fn has_warned(&self, topic: &str) -> bool {
         self.notes.warnings.iter().any(|(said, _)| *said == topic)
     }
 
-    pub(crate) fn warn(&mut self, warning: &str) {
-        self.notes.warnings.push(("", storable(warning)));
+    pub(crate) fn warn(&mut self, warning: impl Into<Warning>) {
+        self.note_warning("", warning.into());
     }
 
     pub fn warn_of_cut_digits(&mut self, field: usize) {
@@ -306,10 +311,11 @@ impl<'a> Sink<'a> {
     /// Warns if text that was read in a one-byte encoding is valid UTF-8. Call it once the text has been read.
     pub(crate) fn warn_of_utf8(&mut self) {
         if let Some(Example { line, text }) = self.utf8.take() {
-            self.warn(&format!(
+            let text = format!(
                 "line {line}: the file is valid UTF-8, and its {text} was read as other characters under its \
                  one-byte encoding; give such files a rule of their own with `encoding: utf-8`"
-            ));
+            );
+            self.warn(Warning::new(text, [Fix::of_rule("encoding", "utf-8")]));
         }
     }
 
@@ -326,11 +332,12 @@ impl<'a> Sink<'a> {
         if titles > 0 {
             self.found("title lines skipped", || titles.to_string());
             self.warn_once("titles", || {
-                format!(
+                let text = format!(
                     "the header was taken from line {header_line}, and what stands above it was skipped; set \
                      `skip_top` to {} if that is so in all the rule's files, or to 0 if the first line is the header",
                     header_line - 1
-                )
+                );
+                Warning::new(text, [header_line - 1, 0].map(|lines| Fix::of_rule("skip_top", lines)))
             });
         }
     }

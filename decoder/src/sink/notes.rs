@@ -2,6 +2,8 @@
 
 use blobsluice_model::report::Finding;
 
+use crate::warning::Warning;
+
 #[derive(Default)]
 pub struct Notes {
     /// The rows that were typed, whether or not `where` then kept them.
@@ -18,7 +20,7 @@ pub struct Notes {
     /// The line and the reason.
     pub(super) first_reject: Option<(u64, String)>,
     /// Each with its topic, of which a file gets one warning at most.
-    pub warnings: Vec<(&'static str, String)>,
+    pub warnings: Vec<(&'static str, Warning)>,
     /// How the file was read. Only a preview collects these.
     pub findings: Option<Vec<Finding>>,
 }

@@ -1,6 +1,8 @@
 //! Looks over a file's finished batches for what loads without a fault, and may not be what its sender meant.
 
+use blobsluice_config::RowPattern;
 use blobsluice_model::batch::ColumnView;
+use blobsluice_model::report::Fix;
 use blobsluice_model::types::ColumnType;
 
 use super::field::{FileField, Origin};
@@ -9,6 +11,7 @@ use super::totals::{Totals, skip_rows_for};
 use crate::excerpt::Example;
 use crate::shaping::Usage;
 use crate::typing::{Obstacle, Profile, Remark, Remarks};
+use crate::warning::{Warning, separators};
 
 /// How many records make the head of a file, which stands for all of it where a sample is enough.
 pub const HEAD_RECORDS: u64 = 10_000;
@@ -95,7 +98,12 @@ impl Review {
     }
 
     /// `remarks` are by field. `has_header` says that the file is a grid with one.
-    pub fn warnings(&mut self, fields: &[&FileField], remarks: &[&Remarks], has_header: bool) -> Vec<String> {
+    pub fn warnings(
+        &mut self,
+        fields: &[&FileField],
+        remarks: &[&Remarks],
+        has_header: bool,
+    ) -> Vec<Warning> {
         let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
         for ((profile, field), remarks) in self.profiles.iter_mut().zip(fields).zip(remarks) {
             let Some(profile) = profile else { continue };
@@ -110,17 +118,18 @@ impl Review {
             let key = skip_rows_for(&fields[0].heading);
             let text =
                 format!("the header is repeated, and loads as data; set {key}, and run `resync --rebuild`");
-            by_line.push((line, format!("line {line}: {text}")));
+            let fix = Fix::of_rule("skip_rows", RowPattern::matching(&fields[0].heading));
+            by_line.push((line, Warning::new(format!("line {line}: {text}"), [fix])));
         }
         let has_odd_first_row =
             has_header && stray_texts.iter().filter(|it| **it == self.first_line).count() > 1;
         let explained: Vec<u64> = by_line.iter().map(|(line, _)| *line).collect();
-        let mut warnings: Vec<String> = by_line.into_iter().map(|(_, warning)| warning).collect();
+        let mut warnings: Vec<Warning> = by_line.into_iter().map(|(_, warning)| warning).collect();
         let mut has_spoken_of_first_row = false;
         for ((profile, name), remarks) in self.profiles.iter().zip(&names).zip(remarks) {
             let Some(profile) = profile else { continue };
             let is_first_row_odd = has_header && profile.lone_text() == Some(self.first_line);
-            for Obstacle { line, cause, remedy } in
+            for Obstacle { line, cause, remedy, fixes } in
                 profile.obstacles(name, remarks, is_first_row_odd && has_odd_first_row)
             {
                 let is_first_row = is_first_row_odd && line == self.first_line;
@@ -129,9 +138,10 @@ impl Review {
                 }
                 has_spoken_of_first_row |= is_first_row;
                 let row_remedy = if is_first_row { FIRST_ROW_REMEDY } else { "" };
-                warnings.push(format!(
+                let text = format!(
                     "line {line}: {cause}, so the column is text; {remedy}{row_remedy}; then run `resync --rebuild`"
-                ));
+                );
+                warnings.push(Warning::new(text, fixes));
             }
         }
         warnings.extend(of_remarks(&names, remarks));
@@ -140,7 +150,7 @@ impl Review {
 }
 
 /// One warning of each kind, for the first column that has cause for it.
-fn of_remarks(names: &[&str], remarks: &[&Remarks]) -> Vec<String> {
+fn of_remarks(names: &[&str], remarks: &[&Remarks]) -> Vec<Warning> {
     let kinds = [
         (
             Remark::CutDigits,
@@ -176,7 +186,14 @@ fn of_remarks(names: &[&str], remarks: &[&Remarks]) -> Vec<String> {
         let (name, Example { line, text: value }) =
             names.iter().zip(remarks).find_map(|(name, remarks)| Some((name, remarks.get(remark)?)))?;
         let is_settled = proof.is_some_and(|proof| remarks.iter().any(|remarks| remarks.has(proof)));
-        (!is_settled).then(|| format!("line {line}: {value} in column {name} {text}"))
+        let fixes = match remark {
+            Remark::CutDigits => vec![Fix::of_type(name, "text")],
+            Remark::OpenSeparator => separators(),
+            Remark::OpenMonthFirst => vec![Fix::of_rule("date_order", "dmy")],
+            Remark::LongKeySpelling => ["text", "decimal"].map(|kind| Fix::of_type(name, kind)).into(),
+            _ => Vec::new(),
+        };
+        (!is_settled).then(|| Warning::new(format!("line {line}: {value} in column {name} {text}"), fixes))
     };
     kinds.into_iter().filter_map(warning).collect()
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use blobsluice_config::{Limits, OnTypeConflict, Rule, Target};
+use blobsluice_model::report::Fix;
 use blobsluice_model::table::{Demand, Field, Needs, Table};
 use blobsluice_model::types::ColumnType;
 use blobsluice_model::{Fault, Result};
@@ -11,6 +12,7 @@ use super::field::{FileField, Origin};
 use super::notes::Notes;
 use crate::excerpt::{Example, excerpt};
 use crate::typing::{Converter, Evidence, Reading, Value};
+use crate::warning::{Warning, date_orders};
 
 /// A client's id is kept for each of its tables.
 const MAX_CLIENT_BYTES: usize = 4096;
@@ -46,14 +48,14 @@ pub struct Surveyed {
     /// Some spelling stayed open, which the rest of a file may settle.
     pub has_doubt: bool,
     pub header_warning: Option<String>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Surveyed {
     /// Roughly the memory that it takes. The header is kept for the member, and for its needs.
     pub fn size(&self) -> usize {
         let header: usize = self.header.iter().map(|field| size_of::<Field>() + 8 + field.name.len()).sum();
-        size_of::<Self>() + 2 * header + self.warnings.iter().map(String::len).sum::<usize>()
+        size_of::<Self>() + 2 * header + self.warnings.iter().map(|it| it.text.len()).sum::<usize>()
     }
 }
 
@@ -165,9 +167,9 @@ impl Surveyor {
                 surveyed.warnings.push(format!(
                     "`columns` declares {name}, which the file lacks; if it is there under another name, it is loaded \
                      as it is, so add that name to its `from`, or have `flatten` reach it, and run `resync --rebuild`"
-                ));
+                ).into());
             } else if table.is_none() {
-                surveyed.warnings.push(format!("`columns` declares {name}, which the file lacks"));
+                surveyed.warnings.push(format!("`columns` declares {name}, which the file lacks").into());
             }
         }
         let with_columns = fields.iter().zip(&self.evidence).filter(|(field, _)| field.has_column());
@@ -187,11 +189,12 @@ impl Surveyor {
                 surveyed.has_doubt |= doubt.decides_type;
             }
             if let Some(Example { line, text }) = evidence.dots_with_month_first() {
-                surveyed.warnings.push(format!(
+                let text = format!(
                     "line {line}: {text} in column {} has the month first, but a file with only dates such as \
                      01.02.2026 would be read with the day first; set `date_order`",
                     field.name
-                ));
+                );
+                surveyed.warnings.push(Warning::new(text, date_orders()));
             }
             let (kind, beyond_float) = (field.policy.declared.unwrap_or(verdict.kind), verdict.beyond_float);
             surveyed.header.push(Field { name: field.name.clone(), kind, demand, beyond_float });
@@ -199,10 +202,11 @@ impl Surveyor {
             let is_text = existing.unwrap_or_default().join(kind) == ColumnType::Text
                 && existing != Some(ColumnType::Text);
             if orders_rows && is_text && demand == Demand::Widen {
-                surveyed.warnings.push(format!(
+                let text = format!(
                     "column {} is text, so `order_by` puts `9` after `10`; declare its type in `columns`, which may be `text`",
                     field.name
-                ));
+                );
+                surveyed.warnings.push(Warning::new(text, [Fix::of_type(&field.name, "text")]));
             }
             surveyed.is_from_path.push(field.origin == Origin::Path);
             surveyed.was_text.push(existing == Some(ColumnType::Text));

@@ -4,10 +4,12 @@ use std::ops::Range;
 
 use blobsluice_config::RowPattern;
 use blobsluice_model::batch::ColumnView;
+use blobsluice_model::report::Fix;
 use blobsluice_model::types::ColumnType;
 
 use crate::excerpt::{excerpt, is_withholding};
 use crate::typing::{approximate, shown};
+use crate::warning::Warning;
 
 /// How many rows may follow the totals, such as an average or the date of a report.
 const MAX_FOOTERS: usize = 3;
@@ -145,13 +147,13 @@ impl Totals {
 
     /// The row's line and the warning, if there is such a row. `stray_texts` are the lines at which a column of
     /// numbers or dates has its only text.
-    pub fn warning(&self, names: &[&str], stray_texts: &[u64]) -> Option<(u64, String)> {
+    pub fn warning(&self, names: &[&str], stray_texts: &[u64]) -> Option<(u64, Warning)> {
         // The advice for a subtotal covers the other groups too, so it comes first.
         let subtotals = self.candidates.iter().filter(|row| row.is_subtotal);
         subtotals.chain(&self.candidates).find_map(|row| {
             let is_stray = stray_texts.contains(&row.line);
             let (field, sum) = row.likely_sum(row.line == self.last_line, is_stray)?;
-            let (line, remedy) = (row.line, row.remedy(field, sum));
+            let (line, Warning { text: remedy, fixes }) = (row.line, row.remedy(field, sum));
             // The labels may have made a column of numbers text.
             let rebuild =
                 if is_stray || !row.later_labels.is_empty() { ", and run `resync --rebuild`" } else { "" };
@@ -159,7 +161,7 @@ impl Totals {
             let cause = format!(
                 "{sum} in column {name} is the sum of the rows above, and this totals row loads as data"
             );
-            Some((line, format!("line {line}: {cause}; {remedy}{rebuild}")))
+            Some((line, Warning::new(format!("line {line}: {cause}; {remedy}{rebuild}"), fixes)))
         })
     }
 }
@@ -197,14 +199,14 @@ impl Candidate {
         (says_total || (is_last && has_weaker_sign)).then_some((field, sum))
     }
 
-    fn remedy(&self, field: usize, sum: f64) -> String {
+    fn remedy(&self, field: usize, sum: f64) -> Warning {
         let Some(Cell::Other(text)) = self.cells.iter().find(|cell| !matches!(cell, Cell::Empty)) else {
             return "it starts with no label for `skip_rows` to match, so have it sent with one, or set `skip_bottom` \
                     if all the rule's CSV or xlsx files end so"
-                .to_owned();
+                .to_owned().into();
         };
         if is_withholding() {
-            return "set `skip_rows` to match its first cell".to_owned();
+            return "set `skip_rows` to match its first cell".to_owned().into();
         }
         // Each group's subtotal may have the group's name beside the label.
         let group_label = label_in(text).filter(|_| self.is_subtotal);
@@ -214,14 +216,16 @@ impl Candidate {
             self.later_labels.iter().filter(|it| group_label.is_none() || label_in(it) != group_label);
         let later: String = later.map(|it| "|".to_owned() + &RowPattern::matching(it)).collect();
         let mut remedy = format!("set {}", skip_rows(&first));
+        let mut patterns = vec![first.clone()];
         if !later.is_empty() {
-            remedy +=
-                &format!(", or {} if the rows after it are not data either", skip_rows(&(first + &later)));
+            let both = first + &later;
+            remedy += &format!(", or {} if the rows after it are not data either", skip_rows(&both));
+            patterns.push(both);
         }
         if !self.is_subtotal && self.sums[field].is_doubled_by_subtotals(sum) {
             remedy += ", and extend it to match the subtotals above";
         }
-        remedy
+        Warning::new(remedy, patterns.into_iter().map(|pattern| Fix::of_rule("skip_rows", pattern)))
     }
 }
 

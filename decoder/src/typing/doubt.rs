@@ -1,8 +1,10 @@
 //! A spelling that a column's values leave open, and what settles it.
 
+use blobsluice_model::report::Fix;
 use blobsluice_model::types::ColumnType;
 
 use crate::excerpt::Example;
+use crate::warning::{date_orders, separators};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Doubt {
@@ -69,6 +71,20 @@ impl Doubt {
             }
             Question::SpacedGroups | Question::Exponent => {
                 "declare it as `text` or as `decimal` in `columns`"
+            }
+        }
+    }
+
+    /// The choices that [`Self::remedy`] names, where one key is enough.
+    pub fn fixes(&self, column: &str) -> Vec<Fix> {
+        let declared = |kind| Fix::of_type(column, kind);
+        match self.question {
+            Question::DateOrder => date_orders(),
+            Question::Separator => separators(),
+            Question::BothDateOrders | Question::BothSeparators => Vec::new(),
+            Question::DecimalComma => vec![declared("text"), Fix::of_rule("decimal_separator", ",")],
+            Question::PunctuatedGroups | Question::SpacedGroups | Question::Exponent => {
+                vec![declared("text"), declared("decimal")]
             }
         }
     }

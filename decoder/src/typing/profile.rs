@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use blobsluice_model::report::Fix;
 use blobsluice_model::types::ColumnType;
 use strum::{EnumCount, VariantArray};
 
@@ -40,6 +41,7 @@ pub struct Obstacle {
     /// What is wrong, starting with the value itself.
     pub cause: String,
     pub remedy: String,
+    pub fixes: Vec<Fix>,
 }
 
 impl Profile {
@@ -103,31 +105,37 @@ impl Profile {
 
     /// With `insists`, the column is taken to be meant as typed however few of its values are.
     pub fn obstacles(&self, column: &str, remarks: &Remarks, insists: bool) -> Vec<Obstacle> {
-        let obstacle = |example: &Example, problem: &str, remedy: String| Obstacle {
+        let obstacle = |example: &Example, problem: &str, remedy: String, fixes: Vec<Fix>| Obstacle {
             line: example.line,
             cause: format!("{} in column {column} {problem}", example.text),
             remedy,
+            fixes,
         };
+        let as_null = |example: &Example| example.value().map(|value| Fix::of_rule("null_values", [value]));
         if let Some(doubt) = self.evidence.verdict(None, false).doubt
             && doubt.decides_type
             && !self.has_strings
         {
             let (cause, remedy) = (doubt.cause(column), doubt.remedy().to_owned());
-            return vec![Obstacle { line: doubt.example.line, cause, remedy }];
+            return vec![Obstacle { line: doubt.example.line, cause, remedy, fixes: doubt.fixes(column) }];
         }
         let Some(family) = self.intended_family(insists) else {
             // Such a column would stay text for good, whatever later files bring.
             let has_no_values = self.decides_type && self.count(Look::NoValue) == self.total();
             let remedy = format!("{LIST_AS_NULL}, or declare the column's type in `columns`");
             let example = self.first[Look::NoValue as usize].as_ref().filter(|_| has_no_values);
-            return Vec::from_iter(example.map(|it| obstacle(it, "seems to stand for no value", remedy)));
+            return Vec::from_iter(
+                example.map(|it| {
+                    obstacle(it, "seems to stand for no value", remedy, Vec::from_iter(as_null(it)))
+                }),
+            );
         };
         let mut found = Vec::new();
         for look in Look::VARIANTS.iter().filter(|look| look.family() == Some(family)) {
             if let Some((example, (problem, remedy))) =
                 self.first[*look as usize].as_ref().zip(self.advice(*look))
             {
-                found.push(obstacle(example, problem, remedy));
+                found.push(obstacle(example, problem, remedy, self.fixes(*look, column)));
             }
         }
         let noun = match family {
@@ -143,14 +151,20 @@ impl Profile {
             others.filter_map(|look| self.first[*look as usize].as_ref()).min_by_key(|it| it.line);
         if let Some(example) = first_other.filter(|_| could_be_typed) {
             let remedy = format!("declare the column's type in `columns`, or {LIST_AS_NULL}");
-            found.push(obstacle(example, &format!("is not a {noun}"), remedy));
+            let fixes = as_null(example).into_iter().chain([Fix::of_type(column, "text")]).collect();
+            found.push(obstacle(example, &format!("is not a {noun}"), remedy, fixes));
         }
         if let Some(string) = remarks.get(Remark::String)
             && found.is_empty()
             && ((is_mixed && family != Look::Date) || self.has_non_iso_date)
         {
             let problem = format!("is a string, and the column holds {noun}s");
-            found.push(obstacle(string, &problem, "declare the column's type in `columns`".to_owned()));
+            found.push(obstacle(
+                string,
+                &problem,
+                "declare the column's type in `columns`".to_owned(),
+                vec![Fix::of_type(column, "text")],
+            ));
         }
         found
     }
@@ -195,10 +209,31 @@ impl Profile {
         })
     }
 
-    fn declaration_of_formats(&self) -> String {
+    /// The declarations that [`Self::advice`] names.
+    fn fixes(&self, look: Look, column: &str) -> Vec<Fix> {
+        match look {
+            Look::DecoratedNumber if self.signs.is_empty() => vec![Fix::of_type(column, "decimal")],
+            Look::DecoratedNumber => {
+                vec![Fix::of_type(column, "decimal").and("strip", String::from_iter(&self.signs))]
+            }
+            Look::UnusualDate => self
+                .fitting_formats()
+                .map(|(format, kind)| Fix::of_type(column, kind).and("formats", [format]))
+                .collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn fitting_formats(&self) -> impl Iterator<Item = (String, ColumnType)> {
         let fitting = FORMATS.iter().enumerate().filter(|(index, _)| self.formats & 1 << index != 0);
-        let choices: Vec<_> =
-            fitting.map(|(_, (format, kind))| format!("`{{type: {kind}, formats: ['{format}']}}`")).collect();
+        fitting.map(|(_, (format, kind))| (format.to_string(), *kind))
+    }
+
+    fn declaration_of_formats(&self) -> String {
+        let choices: Vec<_> = self
+            .fitting_formats()
+            .map(|(format, kind)| format!("`{{type: {kind}, formats: ['{format}']}}`"))
+            .collect();
         if choices.is_empty() {
             "declare it in `columns`, with its `type` and a pattern in `formats` for each spelling".to_owned()
         } else {

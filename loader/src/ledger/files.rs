@@ -172,8 +172,7 @@ async fn select(
         test += &format!(" and status = '{status}'");
     }
     if !query.containing.is_empty() {
-        let escaped = query.containing.replace('!', "!!").replace('%', "!%").replace('_', "!_");
-        parameters.push(format!("%{}%", escaped.replace('\0', "")).into());
+        parameters.push(like_pattern(&query.containing).into());
         test += &format!(" and lower(path) like lower(${}) escape '!'", parameters.len());
     }
     let sql = format!(
@@ -263,4 +262,9 @@ fn entries_in_order(files: &[&FileId], rows: Vec<Row>) -> Result<Vec<LedgerEntry
     let by_key = rows.into_iter().map(|mut row| Ok((row.text(), read_entry(&mut row)?)));
     let by_key = by_key.collect::<Result<HashMap<_, _>>>()?;
     Ok(files.iter().map(|file| by_key.get(&file.key()).cloned().unwrap_or_default()).collect())
+}
+
+/// For `like`, with `!` as its escape: any text that holds this one.
+pub fn like_pattern(text: &str) -> String {
+    format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_").replace('\0', ""))
 }

@@ -3,8 +3,9 @@
 use async_trait::async_trait;
 use blobsluice_model::file::FileId;
 use blobsluice_model::load::{Reject, Tally};
-use blobsluice_model::report::RejectReport;
+use blobsluice_model::report::{RejectQuery, RejectReport};
 
+use super::files::like_pattern;
 use super::write;
 use crate::error::Result;
 use crate::sql::{Row, Selectable, SqlSession, tallies};
@@ -58,14 +59,27 @@ impl RejectLedger for SqlSession {
     }
 
     async fn rejects(&mut self, limit: u32, path: Option<&str>) -> Result<Vec<RejectReport>> {
+        self.search_rejects(&RejectQuery { file: path.map(str::to_owned), limit, ..RejectQuery::default() })
+            .await
+    }
+
+    async fn search_rejects(&mut self, query: &RejectQuery) -> Result<Vec<RejectReport>> {
+        let RejectQuery { file, containing, skip, limit } = query;
         let mut test = "pipeline = $1".to_owned();
         let mut parameters = vec![self.pipeline_name()];
-        if let Some(path) = path {
+        if let Some(path) = file {
             test += r#" and "key" = $2"#;
             parameters.push(FileId { path: path.to_owned(), version_id: String::new() }.key().into());
         }
+        if !containing.is_empty() {
+            let holds = |column| {
+                parameters.push(like_pattern(containing).into());
+                format!("lower({column}) like lower(${}) escape '!'", parameters.len())
+            };
+            test += &format!(" and ({})", ["file", "reason", "raw"].map(holds).join(" or "));
+        }
         let sql = format!(
-            r#"select file, line, reason, raw from {} where {test} order by "key", line limit {limit}"#,
+            r#"select file, line, reason, raw from {} where {test} order by "key", line, file, version limit {limit} offset {skip}"#,
             self.ledger_table("rejects")
         );
         let read = |mut row: Row| RejectReport {

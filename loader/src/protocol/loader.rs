@@ -12,7 +12,7 @@ use blobsluice_model::load::{
     Claimed, FileQuery, Lease, LeaseAction, LoadPart, Loader, MatchedFile, Outline, PendingFile, Plan,
     PropertySwap, REJECTS, Reshaped, TableQuery, Tally, Vetting, WriteMode,
 };
-use blobsluice_model::report::{Audit, Journal};
+use blobsluice_model::report::{Audit, Journal, RejectQuery, RejectReport};
 use blobsluice_model::sources::FileMove;
 use blobsluice_model::table::{Needs, Table, TableName};
 use blobsluice_model::{Fault, Result};
@@ -192,6 +192,11 @@ impl Loader for PipelineLoader {
         let history = session.history(limit).await?;
         let rejects = session.rejects(limit, file.as_deref()).await?;
         Ok(Journal { history, rejects })
+    }
+
+    async fn rejects(&self, query: RejectQuery) -> Result<Vec<RejectReport>> {
+        let Some(mut session) = self.sessions.read().await? else { return Ok(Vec::new()) };
+        Ok(session.search_rejects(&query).await?)
     }
 
     async fn note(&self, text: &str) -> Result<()> {

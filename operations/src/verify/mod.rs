@@ -24,6 +24,9 @@ pub struct VerifyOptions {
 #[schema(as = Verdict)]
 pub struct VerifyReport {
     pub files: u64,
+    /// Those of `files` whose present version was skipped, and so is in no table.
+    #[serde(default)]
+    pub files_skipped: u64,
     pub tables: u64,
     pub rows: u64,
     /// Every record that was read is either loaded, rejected or skipped.
@@ -62,6 +65,7 @@ impl Operator {
         not_checked.dedup_by(|a, b| a.file == b.file);
         Ok(VerifyReport {
             files: totals.files,
+            files_skipped: totals.files_skipped,
             tables: table_count,
             rows: audit.rows,
             rows_rejected: totals.rows_rejected,

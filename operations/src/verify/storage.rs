@@ -28,6 +28,8 @@ const OPENED_AT_ONCE: usize = 32;
 pub struct Totals {
     /// The listed files that a rule takes.
     pub files: u64,
+    /// Those of them that someone chose not to load.
+    pub files_skipped: u64,
     pub rows_rejected: u64,
     pub rows_skipped: u64,
 }
@@ -100,6 +102,7 @@ impl Operator {
                 totals.rows_rejected += entry.contents.rows_rejected;
                 totals.rows_skipped += entry.contents.rows_skipped;
                 if listed.binary_search(&hasher.hash_one(&file)).is_ok() {
+                    totals.files_skipped += u64::from(entry.status == FileStatus::Skipped);
                     continue;
                 }
                 if should_be_stored(&self.pipeline, &file, &entry) {

@@ -3,8 +3,8 @@
 use blobsluice_config::{LakeUrl, escape_references};
 use serde_json::Value;
 
-use super::rules::Rule;
 use crate::log::escape_controls;
+use crate::suggest::Rule;
 
 const PASSWORD: &str = "${PGPASSWORD}";
 

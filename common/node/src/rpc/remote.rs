@@ -12,7 +12,7 @@ use blobsluice_model::alert::Alert;
 use blobsluice_model::file::FileId;
 use blobsluice_model::ledger::{FileStatus, LedgerEntry};
 use blobsluice_model::load::*;
-use blobsluice_model::report::{Audit, Journal};
+use blobsluice_model::report::{Audit, Journal, RejectQuery, RejectReport};
 use blobsluice_model::sources::FileMove;
 use blobsluice_model::table::{Needs, Table, TableName};
 use blobsluice_model::wire::Wire;
@@ -164,6 +164,11 @@ impl Loader for RemoteLoader {
 
     async fn journal(&self, limit: u32, file: Option<String>) -> Result<Journal> {
         Wire::unpack(call!(self.read_journal(proto::JournalRequest { limit, file }), SEARCH_DEADLINE)?)
+    }
+
+    async fn rejects(&self, query: RejectQuery) -> Result<Vec<RejectReport>> {
+        let query: proto::RejectQuery = query.pack();
+        Wire::unpack(call!(self.read_rejects(query), SEARCH_DEADLINE)?.rejects)
     }
 
     async fn note(&self, text: &str) -> Result<()> {

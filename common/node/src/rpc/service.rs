@@ -167,6 +167,13 @@ impl loader_server::Loader for LoaderService {
         .await
     }
 
+    async fn read_rejects(&self, request: Request<proto::RejectQuery>) -> Reply<proto::RejectsReply> {
+        self.with_loader(request, |loader, query| async move {
+            Ok(proto::RejectsReply { rejects: loader.rejects(Wire::unpack(query)?).await?.pack() })
+        })
+        .await
+    }
+
     async fn note(&self, request: Request<proto::NoteRequest>) -> Reply<Nothing> {
         self.with_loader(
             request,

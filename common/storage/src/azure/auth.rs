@@ -83,7 +83,7 @@ pub fn resolve(
 
 /// The fault for a secret that was probably damaged when it was copied.
 fn malformed(cause: &str, auth: &ConfigPath) -> Fault {
-    Fault::needs_person(cause, format!("copy all of it into `{auth}` again"))
+    Fault::needs_person(cause, format!("copy all of it into `{auth}` again")).at_key(auth.to_string())
 }
 
 /// The fault for a secret that looks sound, but belongs under another key.
@@ -92,6 +92,7 @@ fn wrong_key(auth: &ConfigPath, key: &str, found: &str, correct_form: &str) -> F
         format!("`{auth}.{key}` holds {found}"),
         format!("write `{auth}` as `{correct_form}`"),
     )
+    .at_key(format!("{auth}.{key}"))
 }
 
 fn parse_access_key(key: &str, auth: &ConfigPath) -> Result<Credential> {

@@ -1,6 +1,6 @@
 //! Turns Azure's error responses into faults that say what to change.
 
-use blobsluice_config::{AzureSource, Include};
+use blobsluice_config::{AzureAuth, AzureSource, Include};
 use blobsluice_model::Fault;
 use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
 
@@ -75,11 +75,13 @@ impl Refusal<'_> {
             ("ContainerNotFound" | "ContainerBeingDeleted", _) => Fault::needs_person(
                 format!("the container does not exist in account {account} ({code})"),
                 format!("create it, or change `{}`", config.key("container")),
-            ),
+            )
+            .at_key(config.key("container")),
             ("InvalidResourceName", _) if self.operation == Operation::ListBlobs => Fault::needs_person(
                 format!("Azure allows no container of this name ({code})"),
                 format!("use 3 to 63 lower-case letters, digits and `-` in `{}`", config.key("container")),
-            ),
+            )
+            .at_key(config.key("container")),
             ("QueueNotFound", _) => {
                 Fault::needs_person("the queue does not exist", "create it, or change the trigger's `queue`")
             }
@@ -156,7 +158,15 @@ impl Refusal<'_> {
                 format!("check the account's firewall, this machine's clock and `{config}.auth`"),
             )
         };
-        Fault::needs_person(format!("{cause} ({code})"), remedy)
+        let key = match &self.source.auth {
+            _ if code == "ResourceNotFound" => "account",
+            AzureAuth::AccessKey { .. } => "auth.key",
+            AzureAuth::Sas { url: Some(_), .. } => "auth.url",
+            AzureAuth::Sas { .. } => "auth.token",
+            AzureAuth::ConnectionString { .. } => "auth.value",
+            _ => "auth",
+        };
+        Fault::needs_person(format!("{cause} ({code})"), remedy).at_key(config.key(key))
     }
 
     /// Everything that a SAS needs for this source, so that the user's next one does not fail on something else.

@@ -73,6 +73,7 @@ impl Root {
         Err(Fault::needs_person(
             format!("cannot read the folder {}: {error}", self.path.display()),
             format!("set `{}` to a folder that this user can read{hint}", self.config.key("path")),
-        ))
+        )
+        .at_key(self.config.key("path")))
     }
 }

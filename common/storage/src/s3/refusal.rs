@@ -38,6 +38,12 @@ impl Refusal<'_> {
             return Fault::passing(format!("a request to bucket {bucket} was broken off ({code})"));
         }
         let other_region = response.header("x-amz-bucket-region").filter(|region| region != self.region);
+        let key = match (code.as_str(), response.status) {
+            ("NoSuchBucket", _) => "bucket",
+            _ if other_region.is_some() => "region",
+            (_, 401 | 403) | ("ExpiredToken" | "InvalidToken", _) => "auth",
+            _ => "endpoint",
+        };
         let (cause, remedy) = match (code.as_str(), response.status, other_region) {
             ("NoSuchBucket", ..) => (
                 format!("bucket {bucket} does not exist"),
@@ -80,7 +86,7 @@ impl Refusal<'_> {
                 format!("check `region`, `bucket` and `{config}.endpoint`"),
             ),
         };
-        Fault::needs_person(format!("{cause} ({code})"), remedy)
+        Fault::needs_person(format!("{cause} ({code})"), remedy).at_key(config.key(key))
     }
 
     /// S3 gives no reason to a caller from another organisation, so the remedy names every one that may apply.

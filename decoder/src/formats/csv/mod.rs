@@ -12,6 +12,7 @@ use std::collections::VecDeque;
 
 use blobsluice_config::{Rule, Symbol};
 use blobsluice_model::Fault;
+use blobsluice_model::report::Fix;
 
 use self::layout::Layout;
 use self::one_column::OneColumn;
@@ -27,6 +28,7 @@ use crate::halt::Halt;
 use crate::rejects::NUL;
 use crate::sink::Sink;
 use crate::unpack::Content;
+use crate::warning::Warning;
 
 /// The text in which the header and the first rows are looked for. A longer first row doubles it.
 const SAMPLE_BYTES: usize = 128 << 10;
@@ -121,10 +123,12 @@ fn start<'r>(
     let layout = layout::find(sample, whole, rule, sink.format, &quoting, known);
     if let Some(rival) = layout.rival {
         sink.warn_once("rival", || {
-            format!(
+            let text = format!(
                 "the file is split by {:?}, though {rival:?} fits it too; set `delimiter`",
                 layout.delimiter
-            )
+            );
+            let choices = [layout.delimiter.to_string(), rival.to_string()];
+            Warning::new(text, choices.map(|delimiter| Fix::of_rule("delimiter", delimiter)))
         });
     }
     sink.found("encoding", || records.window.encoding().to_owned());

@@ -15,6 +15,7 @@ use std::collections::HashSet;
 
 use blobsluice_config::{Format, Limits, Rule};
 use blobsluice_model::Fault;
+use blobsluice_model::report::Fix;
 
 use self::cell::Cell;
 use self::cells::{Cells, Found, Lookups};
@@ -29,6 +30,7 @@ use crate::halt::Halt;
 use crate::rejects::storable;
 use crate::sink::Sink;
 use crate::unpack::Content;
+use crate::warning::Warning;
 
 pub struct Xlsx;
 
@@ -169,7 +171,10 @@ fn warn_of_other_sheets(
         if std::iter::from_fn(|| cells.next().ok()?).any(|found| found.cell != Cell::Empty) {
             let (first, other) = (quoted(first), quoted(&other.name));
             sink.warn_once("sheets", || {
-                format!("only sheet {first} is read, and {other} has data too; set `records` or `sheets`")
+                let text = format!(
+                    "only sheet {first} is read, and {other} has data too; set `records` or `sheets`"
+                );
+                Warning::new(text, [Fix::of_rule("sheets", "all")])
             });
             break;
         }

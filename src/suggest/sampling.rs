@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use blobsluice_config::{FileName, Format, is_scratch};
 use blobsluice_decoder::read::Sample;
-use blobsluice_model::Class;
 use blobsluice_model::file::{MEMBER_SEPARATOR, ObjectName, Shard};
 use blobsluice_model::report::{Inspector, counted};
 use blobsluice_model::types::ColumnType;
-use blobsluice_storage::listing::list_pipeline;
+use blobsluice_model::{Class, Result};
+use blobsluice_storage::listing::list_shard;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use strum::VariantArray;
@@ -16,8 +16,6 @@ use strum::VariantArray;
 use super::layout::{Files, Layout, Listing};
 use super::rules::Rule;
 use super::tables::Sampled;
-use crate::commands::from::Origin;
-use crate::commands::outcome::Failure;
 use crate::wiring::Components;
 
 /// About how many files are read. Each layout gets at least two of them, so this also bounds the layouts.
@@ -31,15 +29,19 @@ const DELIMITED: [&str; 3] = ["txt", "dat", "psv"];
 const OTHER_ENCODING: &str = "windows-1252";
 
 pub struct Sampler<'a> {
-    pub origin: &'a Origin,
+    pub shard: &'a Shard,
+    /// Empty, or ends in `/`.
+    pub folder: &'a str,
+    /// Makes the pipeline that has these rules.
+    pub with_rules: &'a (dyn Fn(Vec<Value>) -> Result<Components> + Sync),
 }
 
 impl Sampler<'_> {
-    pub async fn list(&self) -> Result<Listing, Failure> {
-        let top = &self.origin.location.folder;
-        let components = self.origin.with_rules(vec![json!({"folder": top, "nested": true})])?;
+    pub async fn list(&self) -> Result<Listing> {
+        let top = self.folder;
+        let components = (self.with_rules)(vec![json!({"folder": top, "nested": true})])?;
         let (mut listing, mut pages) =
-            (Listing::default(), list_pipeline(&components.pipeline, &*components.sources));
+            (Listing::default(), list_shard(&components.pipeline, &*components.sources, self.shard.clone()));
         while let Some(page) = pages.try_next().await? {
             let mut paths: Vec<_> = page.names().filter_map(|name| name.strip_prefix(top)).collect();
             paths.sort_unstable();
@@ -55,7 +57,7 @@ impl Sampler<'_> {
     }
 
     /// Also gives a note for each of the first files that cannot be read.
-    pub async fn sample(&self, listing: &Listing) -> Result<(Vec<Sampled>, Vec<String>), Failure> {
+    pub async fn sample(&self, listing: &Listing) -> Result<(Vec<Sampled>, Vec<String>)> {
         let readers = [self.reader(None)?, self.reader(Some(OTHER_ENCODING))?];
         let is_known =
             |files: &&Files| files.paths().next().is_some_and(|path| self.route(&readers[0], path));
@@ -68,7 +70,7 @@ impl Sampler<'_> {
             let is_all = files.count as usize <= each.min(files.paths().count());
             files.paths().take(each).map(move |path| (path, is_all))
         });
-        let reads = paths.map(|(path, is_all)| self.read(&readers, path, is_all));
+        let reads: Vec<_> = paths.map(|(path, is_all)| self.read(&readers, path, is_all)).collect();
         let results: Vec<_> = stream::iter(reads).buffered(SAMPLED_AT_ONCE).try_collect().await?;
         let (mut samples, mut notes) = (Vec::new(), Vec::new());
         for result in results {
@@ -81,25 +83,25 @@ impl Sampler<'_> {
     }
 
     /// A pipeline that reads files of every format, and types no text.
-    fn reader(&self, encoding: Option<&str>) -> Result<Components, Failure> {
+    fn reader(&self, encoding: Option<&str>) -> Result<Components> {
         let formats: Vec<_> = Format::VARIANTS.iter().filter(|format| **format != Format::Blob).collect();
         let mut rules = [
             json!({"nested": true, "format": formats, "sheets": "all"}),
             json!({"path": format!("**/*.{{{}}}", DELIMITED.join(","))}),
         ];
         for rule in &mut rules {
-            (rule["folder"], rule["table"]) = (json!(self.origin.location.folder), json!("sample"));
+            (rule["folder"], rule["table"]) = (json!(self.folder), json!("sample"));
             (rule["infer_types"], rule["encoding"]) = (json!(false), json!(encoding));
         }
-        self.origin.with_rules(rules.into())
+        (self.with_rules)(rules.into())
     }
 
     fn object(&self, path: &str) -> ObjectName {
-        ObjectName::current(format!("{}{path}", self.origin.location.folder))
+        ObjectName::current(format!("{}{path}", self.folder))
     }
 
     fn route(&self, components: &Components, path: &str) -> bool {
-        components.pipeline.route(&Shard::default(), &self.object(path).name).is_some()
+        components.pipeline.route(self.shard, &self.object(path).name).is_some()
     }
 
     /// The inner error is the note for a file that cannot be read.
@@ -108,13 +110,13 @@ impl Sampler<'_> {
         readers: &[Components; 2],
         path: &str,
         is_all: bool,
-    ) -> Result<Result<Vec<Sampled>, String>, Failure> {
+    ) -> Result<Result<Vec<Sampled>, String>> {
         let (object, mut first_fault) = (self.object(path), None);
         for (reader, encoding) in readers.iter().zip([None, Some(OTHER_ENCODING)]) {
-            match reader.decoder.sample(&Shard::default(), &object).await {
+            match reader.decoder.sample(self.shard, &object).await {
                 Ok(samples) => return Ok(Ok(self.by_file(samples, path, is_all, encoding))),
                 Err(fault) if fault.class == Class::BadFile => first_fault = first_fault.or(Some(fault)),
-                Err(fault) => return Err(fault.into()),
+                Err(fault) => return Err(fault),
             }
         }
         Ok(Err(format!(
@@ -142,7 +144,8 @@ impl Sampler<'_> {
             else {
                 continue;
             };
-            let mut inner = preview.file.strip_prefix(&self.object(path).name).unwrap_or_default();
+            let mut inner =
+                preview.file.strip_prefix(&self.shard.path(&self.object(path).name)).unwrap_or_default();
             if format == Format::Xlsx {
                 inner = inner.rsplit_once(MEMBER_SEPARATOR).map_or(inner, |(workbook, _)| workbook);
             }
@@ -181,15 +184,14 @@ impl Sampler<'_> {
     }
 
     /// Adds to each rule the warnings that it still draws. Gives a note for the layouts that no rule takes.
-    pub async fn try_out(&self, rules: &mut [Rule], listing: &Listing) -> Result<Vec<String>, Failure> {
-        let components = self.origin.with_rules(rules.iter().map(Rule::to_json).collect::<Vec<Value>>())?;
+    pub async fn try_out(&self, rules: &mut [Rule], listing: &Listing) -> Result<Vec<String>> {
+        let components = (self.with_rules)(rules.iter().map(Rule::to_json).collect::<Vec<Value>>())?;
         for rule in rules {
             for path in rule.examples.clone() {
-                let warnings = match components.decoder.preview(&Shard::default(), &self.object(&path)).await
-                {
+                let warnings = match components.decoder.preview(self.shard, &self.object(&path)).await {
                     Ok(previews) => previews.into_iter().flat_map(|preview| preview.warnings).collect(),
                     Err(fault) if fault.class == Class::BadFile => vec![fault.to_string()],
-                    Err(fault) => return Err(fault.into()),
+                    Err(fault) => return Err(fault),
                 };
                 if rule.doubts.is_empty() {
                     rule.doubts

@@ -40,7 +40,7 @@ impl Rule {
     }
 }
 
-/// `top` is the folder that `--from` names.
+/// `top` is the folder that was listed.
 pub fn for_tables(tables: &[Table], listing: &Listing, top: &str) -> Vec<Rule> {
     let all: Vec<&Family> = tables.iter().flat_map(|table| &table.families).collect();
     let (mut rules, mut taken_names) = (Vec::new(), BTreeSet::new());
