@@ -26,14 +26,27 @@ export const h = (tag, attributes = {}, ...content) => build(document.createElem
 export const svg = (tag, attributes, ...content) =>
   build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, content);
 
-/** Draws an element's content again, and keeps the focus and what was unfolded. Both are known by `id`.
- * @param {Element} element @param {Content} content */
+/** @param {Element} element */
+const controls = (element) =>
+  /** @type {HTMLElement[]} */ ([...element.querySelectorAll("a[href], button:enabled, input, select, textarea, summary, [tabindex]")]);
+
+/** Draws an element's content again, and keeps the focus, what was unfolded and what was scrolled. If the focused
+ * control is gone, the one that now has its place gets the focus.
+ * @param {HTMLElement} element @param {Content} content */
 export function redraw(element, content) {
-  const focused = element.contains(document.activeElement) ? document.activeElement?.id : "";
+  const focused = document.activeElement;
+  const place = controls(element).findIndex((control) => control === focused);
+  const hadFocus = element.contains(focused);
   const unfolded = [...element.querySelectorAll("details[open] > summary[id]")].map((summary) => summary.id);
+  const scrolled = [...element.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
   fill(element, content);
   for (const id of unfolded) document.getElementById(id)?.parentElement?.setAttribute("open", "");
-  if (focused) document.getElementById(focused)?.focus();
+  element.querySelectorAll(".scroll").forEach((box, index) => (box.scrollLeft = scrolled[index] ?? 0));
+  if (!hadFocus) return;
+  const now = controls(element);
+  const heir = now.find((control) => control.id && control.id === focused?.id) ?? now[Math.min(Math.max(place, 0), now.length - 1)];
+  if (!heir) element.tabIndex = -1;
+  (heir ?? element).focus({ preventScroll: true });
 }
 
 /** @param {string} name @param {string} text */

@@ -25,3 +25,12 @@ export function ago(moment) {
 
 /** @param {string} text */
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** @param {number} seconds */
+export function roughly(seconds) {
+  if (seconds < 60) return "under a minute";
+  return seconds < 5400 ? `about ${Math.round(seconds / 60)} min` : `about ${Math.round(seconds / 3600)} h`;
+}
+
+/** `a, b and c`. @param {string[]} words */
+export const listed = (words) => new Intl.ListFormat("en-GB").format(words);

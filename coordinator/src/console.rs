@@ -20,8 +20,15 @@ pub fn with_console(api: Router) -> Router {
     let files = files! {
         "text/css": "style.css";
         "image/svg+xml": "icon.svg";
-        "text/javascript": "actions.js" "api.js" "chart.js" "dom.js" "editor.js" "fields.js" "files.js" "format.js"
-            "lists.js" "lookups.js" "main.js" "pipeline.js" "preview.js" "schema.js" "steps.js" "tables.js" "widgets.js";
+        "text/javascript": "address.js" "api.js" "dialog.js" "dom.js" "format.js" "live.js" "main.js" "paging.js"
+            "prose.js" "remembered.js" "widgets.js" "pages/actions.js" "pages/chart.js" "pages/files.js"
+            "pages/health.js" "pages/nodes.js" "pages/overview.js" "pages/pipeline.js" "pages/pipelines.js"
+            "pages/rejects.js" "pages/repairs.js" "pages/tables.js" "pages/upkeep.js" "pages/verify.js"
+            "form/alerts.js" "form/cards.js" "form/columns.js" "form/destination.js" "form/draft.js" "form/editor.js"
+            "form/fields.js" "form/fixes.js" "form/heading.js" "form/merge.js" "form/mistakes.js" "form/paste.js"
+            "form/picker.js" "form/preview.js" "form/rules.js" "form/saving.js" "form/schema.js" "form/secrets.js"
+            "form/shaping.js" "form/slots.js" "form/source.js" "form/ssh.js" "form/steps.js" "form/suggest.js"
+            "form/trial.js" "form/updates.js" "form/urls.js" "form/webhook.js" "form/words.js";
     };
     let page = ("/", "text/html", include_str!("../console/index.html"));
     let routes = files.into_iter().chain([page]).fold(api, |routes, (path, kind, content)| {

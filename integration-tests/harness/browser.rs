@@ -1,5 +1,6 @@
 //! Headless Chromium, driven over WebDriver. Elements are named by XPath, and each action waits for its element.
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -15,6 +16,11 @@ pub struct Browser {
 }
 
 impl Browser {
+    /// Keys, as WebDriver spells them.
+    pub const TAB: char = '\u{e004}';
+    pub const ENTER: char = '\u{e007}';
+    pub const ESCAPE: char = '\u{e00c}';
+
     pub fn start() -> Self {
         let (port, home) = (free_port(), scratch_folder());
         let driver = Process::serve(tool("chromedriver").arg(format!("--port={port}")), port);
@@ -22,6 +28,7 @@ impl Browser {
         let mut flags = vec![
             "--headless",
             "--window-size=1280,1000",
+            "--hide-scrollbars",
             "--disable-gpu",
             "--disable-quic",
             "--disable-background-networking",
@@ -54,6 +61,54 @@ impl Browser {
 
     pub fn open(&self, url: &str) {
         self.ask("url", json!({"url": url})).unwrap();
+    }
+
+    pub fn reload(&self) {
+        self.ask("refresh", json!({})).unwrap();
+    }
+
+    pub fn back(&self) {
+        self.ask("back", json!({})).unwrap();
+    }
+
+    /// Headless windows cannot be as narrow as a phone, so the page is told its size.
+    pub fn resize(&self, width: u64, height: u64) {
+        let size = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.ask("goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": size}))
+            .unwrap();
+    }
+
+    /// The whole page, as a PNG.
+    pub fn screenshot(&self) -> Vec<u8> {
+        let command = json!({"cmd": "Page.captureScreenshot", "params": {"captureBeyondViewport": true}});
+        BASE64_STANDARD
+            .decode(self.ask("goog/cdp/execute", command).unwrap()["data"].as_str().unwrap())
+            .unwrap()
+    }
+
+    /// Types into whatever has the focus.
+    pub fn type_keys(&self, keys: &str) {
+        let stroke = |key| [json!({"type": "keyDown", "value": key}), json!({"type": "keyUp", "value": key})];
+        let strokes: Vec<_> = keys.chars().flat_map(stroke).collect();
+        self.ask("actions", json!({"actions": [{"type": "key", "id": "keys", "actions": strokes}]})).unwrap();
+    }
+
+    /// Two clicks on one spot, with time between them for the page to put something else there.
+    #[track_caller]
+    pub fn double_click(&self, id: &str) {
+        self.finds(&format!("//*[@id = '{id}']"));
+        let spot = self.run(&format!(
+            "const it = document.getElementById('{id}'); it.scrollIntoView(); return it.getBoundingClientRect()"
+        ));
+        let [x, y] = ["x", "y"].map(|axis| spot[axis].as_f64().unwrap() + 5.0);
+        for count in [1, 2] {
+            for kind in ["mousePressed", "mouseReleased"] {
+                let event = json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": count});
+                self.ask("goog/cdp/execute", json!({"cmd": "Input.dispatchMouseEvent", "params": event}))
+                    .unwrap();
+            }
+            std::thread::sleep(std::time::Duration::from_millis(1500));
+        }
     }
 
     pub fn run(&self, script: &str) -> Value {
@@ -96,10 +151,36 @@ impl Browser {
         self.act(xpath, &[("click", json!({}))]);
     }
 
+    #[track_caller]
+    pub fn finds(&self, xpath: &str) {
+        self.act(xpath, &[]);
+    }
+
+    /// Waits until a JavaScript expression has this value.
+    #[track_caller]
+    pub fn awaits(&self, expression: &str, value: impl Into<Value>) {
+        let (script, value) = (json!({"script": format!("return {expression}"), "args": []}), value.into());
+        self.patiently(|| match self.ask("execute/sync", script.clone())? {
+            found if found == value => Ok(()),
+            found => Err(format!("`{expression}` is {found}, and not {value}")),
+        });
+    }
+
+    /// Waits until the field has this value.
+    #[track_caller]
+    pub fn holds(&self, id: &str, value: &str) {
+        self.awaits(&format!("document.getElementById('{id}').value"), value);
+    }
+
+    #[track_caller]
+    pub fn no_longer_sees(&self, word: &str) {
+        self.awaits(&format!("document.body.innerText.includes({})", json!(word)), false);
+    }
+
     /// The button or link with this text. An open dialog's comes first.
     #[track_caller]
     pub fn press(&self, text: &str) {
-        let is_reachable = "not(ancestor::*[@hidden]) and (ancestor::dialog or not(//dialog))";
+        let is_reachable = "not(ancestor::*[@hidden or @inert]) and (ancestor::dialog or not(//dialog))";
         self.click(&format!("//*[(self::button or self::a) and . = '{text}' and {is_reachable}]"));
     }
 

@@ -34,6 +34,10 @@ pub struct Mock {
 
 impl Mock {
     pub fn start(answer: impl FnMut(&Asked) -> Answer + Send + 'static) -> Self {
+        Self::start_on(0, answer)
+    }
+
+    pub fn start_on(port: u16, answer: impl FnMut(&Asked) -> Answer + Send + 'static) -> Self {
         let (answer, log) = (Arc::new(Mutex::new(answer)), Arc::<Mutex<Vec<_>>>::default());
         let shared = log.clone();
         let handle = move |request: Request| async move {
@@ -57,8 +61,8 @@ impl Mock {
                 .body(body)
                 .unwrap()
         };
-        let address = block_on(async {
-            let server = blobsluice_node::Server::bind(([127, 0, 0, 1], 0).into(), None).await.unwrap();
+        let address = block_on(async move {
+            let server = blobsluice_node::Server::bind(([127, 0, 0, 1], port).into(), None).await.unwrap();
             let address = server.address;
             blobsluice_tasks::spawn(
                 "serving a mock",

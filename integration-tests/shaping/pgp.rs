@@ -3,48 +3,16 @@
 use std::fs;
 
 use serde_json::json;
-use tempfile::TempDir;
 
 use crate::harness::files::{parquet_of_ids, zipped};
-use crate::harness::{Pipeline, Process, gzip, scratch_folder, tool};
+use crate::harness::{Gpg, Pipeline, gzip};
 
-const PASSPHRASE: &str = "open up";
-
-/// A keyring with one key. Its agent ends when its folder goes.
-struct Gpg(TempDir);
-
-impl Gpg {
-    fn new(algorithm: &str) -> Self {
-        let gpg = Self(scratch_folder());
-        // The default count makes each use of the key take seconds in a debug build.
-        fs::write(gpg.0.path().join("gpg-agent.conf"), "s2k-count 65536").unwrap();
-        gpg.call(&format!("--quick-generate-key drops@example.com {algorithm} default never"), b"");
-        gpg
-    }
-
-    fn call(&self, words: &str, input: &[u8]) -> Vec<u8> {
-        let [input_file, output] = ["in", "out"].map(|name| self.0.path().join(name));
-        fs::write(&input_file, input).unwrap();
-        fs::write(&output, "").unwrap();
-        let mut command = tool("gpg");
-        command.env("GNUPGHOME", self.0.path()).arg("--output").arg(&output);
-        command.args(["--batch", "--yes", "--pinentry-mode", "loopback", "--passphrase", PASSPHRASE]);
-        command.args(words.split_whitespace()).args((!input.is_empty()).then_some(input_file));
-        Process::start(&mut command).finish().expect(0);
-        fs::read(output).unwrap()
-    }
-
-    fn encrypt(&self, flags: &str, content: impl AsRef<[u8]>) -> Vec<u8> {
-        self.call(&format!("{flags} --recipient drops@example.com --encrypt"), content.as_ref())
-    }
-
-    fn pipeline(&self) -> Pipeline {
-        let mut p = Pipeline::postgres();
-        fs::write(p.home().join("key"), self.call("--export-secret-keys", b"")).unwrap();
-        p.config["source"]["pgp"] = json!({"private_key": "key", "passphrase": PASSPHRASE});
-        p.rule(json!({"format": ["csv", "parquet"], "table": "root_csv"}));
-        p
-    }
+fn pipeline(gpg: &Gpg) -> Pipeline {
+    let mut p = Pipeline::postgres();
+    fs::write(p.home().join("key"), gpg.secret_key()).unwrap();
+    p.config["source"]["pgp"] = json!({"private_key": "key", "passphrase": Gpg::PASSPHRASE});
+    p.rule(json!({"format": ["csv", "parquet"], "table": "root_csv"}));
+    p
 }
 
 #[test]
@@ -61,7 +29,7 @@ fn every_way_to_wrap_a_file_gives_its_rows() {
             ("g.zip", zipped(&[("a.csv.pgp", &gpg.encrypt("--textmode", csv))])),
             ("h.parquet.pgp", gpg.encrypt("--cipher-algo camellia256", parquet_of_ids(&[1]))),
         ];
-        let p = gpg.pipeline();
+        let p = pipeline(&gpg);
         files.iter().for_each(|(name, content)| p.put(name, content));
         p.call(&["check"]).expect(0);
         p.sync();
@@ -76,7 +44,7 @@ fn a_file_that_is_altered_cut_or_not_ours_leaves_no_row() {
     let sealed = gpg.encrypt("--compress-algo none", format!("id\n{}", "1\n".repeat(300_000)));
     let mut altered = sealed.clone();
     altered[sealed.len() / 2] ^= 1;
-    let p = gpg.pipeline();
+    let p = pipeline(&gpg);
     p.put("altered.csv.pgp", altered);
     p.put("cut.csv.pgp", &sealed[..sealed.len() - 30]);
     p.put("joined.csv.pgp", [gpg.encrypt("", "id\n1\n"), gpg.encrypt("", "2\n")].concat());
@@ -98,14 +66,14 @@ fn a_file_that_is_altered_cut_or_not_ours_leaves_no_row() {
 #[test]
 fn a_wrong_passphrase_or_key_is_named_and_fails_no_file() {
     let gpg = Gpg::new("future-default");
-    let mut p = gpg.pipeline();
+    let mut p = pipeline(&gpg);
     p.put("a.csv.pgp", gpg.encrypt("", "id\n1\n"));
     p.config["source"]["pgp"]["passphrase"] = json!("a wrong guess");
     let outcome = p.failing_sync();
     outcome.mentions(&["source.pgp.passphrase"]).omits(&["a wrong guess"]);
     assert_eq!(outcome.json()["files_failed"], 0);
     let armoured = |what| String::from_utf8(gpg.call(&format!("--armor {what}"), b"")).unwrap();
-    p.config["source"]["pgp"] = json!({"private_key": armoured("--export"), "passphrase": PASSPHRASE});
+    p.config["source"]["pgp"] = json!({"private_key": armoured("--export"), "passphrase": Gpg::PASSPHRASE});
     p.failing_sync().mentions(&["holds no private PGP key"]);
     p.config["source"]["pgp"]["private_key"] = json!(armoured("--export-secret-subkeys"));
     assert_eq!(p.sync()["rows_loaded"], 1);
@@ -114,7 +82,7 @@ fn a_wrong_passphrase_or_key_is_named_and_fails_no_file() {
 #[test]
 fn armoured_keys_can_be_joined_in_one_file() {
     let keys = [Gpg::new("future-default"), Gpg::new("future-default")];
-    let p = keys[0].pipeline();
+    let p = pipeline(&keys[0]);
     fs::write(
         p.home().join("key"),
         keys.each_ref().map(|it| it.call("--armor --export-secret-keys", b"")).concat(),

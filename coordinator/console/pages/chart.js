@@ -1,14 +1,14 @@
 // Bars of what was committed over time.
 
-import { h, svg } from "./dom.js";
-import { capitalised } from "./format.js";
+import { h, svg } from "../dom.js";
+import { capitalised } from "../format.js";
 
 const [WIDTH, HEIGHT, LEFT, TOP, BOTTOM, BARS] = [540, 150, 56, 10, 128, 90];
 
 const clock = (/** @type {number} */ moment) => new Date(moment).toLocaleTimeString("en-GB", { timeStyle: "short" });
 
 /** @param {"rows" | "bytes"} measure @param {(amount: number) => string} spell
- * @param {{samples: import("./api.js").Sample[], minutes: number, until: number}} activity */
+ * @param {{samples: import("../api.js").Sample[], minutes: number, until: number}} activity */
 export function chart(measure, spell, { samples, minutes, until }) {
   const step = (minutes * 60_000) / BARS;
   const start = Math.ceil(until / step) * step - BARS * step;

@@ -23,3 +23,13 @@ export const choices = (schema) =>
 /** The forms of a map that has a `type`, by that type. @param {Schema} schema @returns {Map<string, Schema>} */
 export const variants = (schema) =>
   new Map((schema.oneOf ?? []).flatMap((it) => (it.properties?.type?.const ? [[it.properties.type.const, it]] : [])));
+
+/** @param {Schema} root @param {string} name */
+export const definition = (root, name) => resolved({ $ref: `#/$defs/${name}` }, root);
+
+/** The names of the keys that hold secrets, anywhere in a schema. @param {any} schema @returns {string[]} */
+export function secretKeys(schema) {
+  if (typeof schema !== "object" || schema === null) return [];
+  const own = Object.keys(schema.properties ?? {}).filter((key) => schema.properties[key]?.format === "password");
+  return [...own, ...Object.values(schema).flatMap(secretKeys)];
+}

@@ -1,33 +1,15 @@
-//! The console, in a real browser.
+//! From an empty console to loaded tables, on `run` and on a cluster.
 
 use std::fs;
 
 use serde_json::{Value, json};
 
+use super::rig::{run_empty, signed_in};
 use crate::harness::{
-    Azurite, Browser, Cluster, NULL, Pipeline, Process, TOKEN, blobsluice, free_port, run_in, wait_for,
+    Azurite, Cluster, NULL, Pipeline, Process, TOKEN, blobsluice, free_port, run_in, wait_for,
 };
 
 const MARKUP: &str = "<img src=x onerror=alert(1)>.csv";
-
-/// `run` with no pipeline file, in the pipeline's folder.
-fn run_empty(p: &Pipeline, port: u16) -> Process {
-    let mut command = blobsluice();
-    command.args(["run", "--listen", &format!("127.0.0.1:{port}"), "--allow-folder"]).arg(p.home());
-    command
-        .current_dir(p.home())
-        .env("BLOBSLUICE_TOKEN", TOKEN)
-        .env("BLOBSLUICE_READ_ONLY_TOKEN", "only-looks");
-    Process::serve(&mut command, port)
-}
-
-fn signed_in(url: &str, token: &str) -> Browser {
-    let browser = Browser::start();
-    browser.open(url);
-    browser.fill("token", token);
-    browser.press("Sign in");
-    browser
-}
 
 #[test]
 fn an_azure_pipeline_is_created_tested_monitored_and_repaired() {
@@ -48,12 +30,11 @@ fn an_azure_pipeline_is_created_tested_monitored_and_repaired() {
     for field in ["account", "container", "endpoint"] {
         browser.fill(&format!("source.{field}"), &text(&source[field]));
     }
-    browser.press("Next");
     browser.fill("source.auth.key", &key);
     browser.press("Next");
-    browser.fill("destination.url", "mysql://elsewhere");
+    browser.fill("destination.url", "oracle://elsewhere");
     browser.press("Next");
-    browser.click("//*[@data-path = 'destination.url']/*[@class = 'mistake']");
+    browser.click("//*[@data-path = 'destination.url']/*[@role = 'alert']");
     browser.fill("destination.url", &p.db.url);
     browser.press("Next");
 
@@ -73,6 +54,8 @@ fn an_azure_pipeline_is_created_tested_monitored_and_repaired() {
     browser.click("//*[@id = 'rules Up 1']");
     browser.press("Next");
     browser.sees(&["Updated files"]);
+    browser.press("Next");
+    browser.sees(&["Add receiver"]);
     browser.press("Next");
     browser.sees(&[
         "Rule 1: csv in orders/2026/",
@@ -97,7 +80,7 @@ fn an_azure_pipeline_is_created_tested_monitored_and_repaired() {
     browser.press("Verify");
     browser.press("Verify");
     browser.sees(&["1 difference"]);
-    browser.press("Close");
+    browser.press("Files");
     browser.click("//tr[contains(., 'a.csv')]//button[. = 'Resync']");
     wait_for("the row to come back", || orders.select("id", "where id = 3").len() == 1);
     browser.click("//tr[contains(., 'a.csv')]//a[. = '1']");
@@ -106,7 +89,7 @@ fn an_azure_pipeline_is_created_tested_monitored_and_repaired() {
 
     // An edit keeps the secrets that it never shows.
     browser.press("Edit");
-    browser.press("5. Updates");
+    browser.press("4. Updates");
     browser.fill("interval", "1s");
     assert!(
         !browser
@@ -114,7 +97,7 @@ fn an_azure_pipeline_is_created_tested_monitored_and_repaired() {
             .to_string()
             .contains(&key)
     );
-    browser.press("Next");
+    browser.press("6. Test and save");
     browser.press("Save");
     p.put("orders/2026/cut.csv.gz", "not gzip");
     browser.sees(&["Files failed\n1"]);
@@ -158,7 +141,6 @@ fn a_pasted_pipeline_runs_on_a_cluster_and_is_deleted_only_when_confirmed() {
     browser.press("Fill the form");
     browser.click("//*[@id = 'name' and not(//dialog)]");
 
-    browser.press("2. Sign-in");
     browser.click("//*[@id = 'source.ssh']");
     browser.press("Make a key");
     browser.sees(&["ssh-ed25519 AAAA"]);
@@ -213,8 +195,8 @@ fn an_edit_keeps_a_rules_shaping_and_held_deletions_can_be_allowed() {
     let before = p.table().rows("partner id email");
 
     browser.press("Edit");
-    browser.press("4. Rules");
-    browser.run("document.querySelectorAll('details').forEach(it => it.open = true)");
+    browser.press("3. Rules");
+    browser.click("//*[@id = 'rules[0] more']");
     browser.fill("rules[0].columns 2", "card");
     browser.choose("rules[0].columns stored 2", "drop");
     browser.press("6. Test and save");
