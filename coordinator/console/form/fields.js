@@ -87,7 +87,7 @@ function text(form, slot) {
 /** A key that takes one value or a list. A single choice keeps its menu. @param {Form} form @param {Slot} slot */
 function oneOrMore(form, slot) {
   const { owner, key, path, schema } = slot;
-  if (!choices(schema).length || Array.isArray(owner[key] ?? schema.default)) return list(form, { ...slot, schema: { ...schema, items: schema } });
+  if (!choices(schema).length || [owner[key], schema.default].some(Array.isArray)) return list(form, { ...slot, schema: { ...schema, items: schema } });
   const element = choice(form, slot);
   const widen = () => {
     owner[key] = [owner[key] ?? schema.default];

@@ -3,7 +3,7 @@
 import { h, svg } from "../dom.js";
 import { capitalised } from "../format.js";
 
-const [WIDTH, HEIGHT, LEFT, TOP, BOTTOM, BARS] = [540, 150, 56, 10, 128, 90];
+const [WIDTH, HEIGHT, LEFT, TOP, BOTTOM, BARS] = [540, 150, 84, 10, 128, 90];
 
 const clock = (/** @type {number} */ moment) => new Date(moment).toLocaleTimeString("en-GB", { timeStyle: "short" });
 

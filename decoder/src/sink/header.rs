@@ -124,7 +124,7 @@ impl Sink<'_> {
         match usage {
             Usage::Dropped | Usage::Refused => return Ok(Role::Dropped),
             Usage::Masked if origin == Origin::Path => {
-                self.warn(&format!(
+                self.warn(format!(
                     "column {column} is masked, and `__file` shows the value that its folder has"
                 ));
             }

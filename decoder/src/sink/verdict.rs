@@ -52,13 +52,13 @@ impl Sink<'_> {
     fn warn_of_lacking_columns(&mut self) {
         let untested = self.filter.as_ref().and_then(|filter| filter.lacking().next());
         if let Some(name) = untested.map(str::to_owned) {
-            self.warn(&format!(
+            self.warn(format!(
                 "`where` names the column {name}, which the file lacks, so it counts as NULL; check its spelling, and \
                  put text in single quotes"
             ));
         }
         if let Some(name) = self.roles.layout.order_by.clone().filter(|name| !self.seen.contains(name)) {
-            self.warn(&format!(
+            self.warn(format!(
                 "`order_by` names the column {name}, which the file lacks, so its rows lose to any that have a value"
             ));
         }

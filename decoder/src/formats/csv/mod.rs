@@ -184,7 +184,7 @@ fn warn_of_padding<'a>(mut header: impl ExactSizeIterator<Item = &'a str>, delim
     let minds_spaces = rule.condition.is_some() || rule.masked_columns().next().is_some();
     header.next();
     if minds_spaces && header.len() > 0 && header.all(|name| name.starts_with(' ')) {
-        sink.warn(&format!(
+        sink.warn(format!(
             "a space follows each delimiter of the header, and `where` and masks take such spaces as part of a text; \
              if the rows have them too, give such files a rule with `delimiter: {:?}`",
             format!("{delimiter} ")

@@ -74,7 +74,7 @@ impl<'a> Records<'a> {
     /// Call it once there are no more records.
     pub fn report_ending(&self, sink: &mut Sink) {
         if let Some(line) = self.unfinished_line {
-            sink.warn(&format!("line {line}: a quote opens in this record and is not closed yet, so the rest of the file waits"));
+            sink.warn(format!("line {line}: a quote opens in this record and is not closed yet, so the rest of the file waits"));
         }
         let next_line = self.unfinished_line.unwrap_or(self.line);
         sink.notes.ending = Some(Ending { next_line, is_unfinished: self.unfinished_line.is_some() });
