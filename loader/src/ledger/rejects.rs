@@ -58,12 +58,7 @@ impl RejectLedger for SqlSession {
         self.connection.query(&sql, &[self.pipeline_name(), first.into(), last.into()]).await.map(tallies)
     }
 
-    async fn rejects(&mut self, limit: u32, path: Option<&str>) -> Result<Vec<RejectReport>> {
-        self.search_rejects(&RejectQuery { file: path.map(str::to_owned), limit, ..RejectQuery::default() })
-            .await
-    }
-
-    async fn search_rejects(&mut self, query: &RejectQuery) -> Result<Vec<RejectReport>> {
+    async fn rejects(&mut self, query: &RejectQuery) -> Result<Vec<RejectReport>> {
         let RejectQuery { file, containing, skip, limit } = query;
         let mut test = "pipeline = $1".to_owned();
         let mut parameters = vec![self.pipeline_name()];

@@ -190,13 +190,13 @@ impl Loader for PipelineLoader {
     async fn journal(&self, limit: u32, file: Option<String>) -> Result<Journal> {
         let Some(mut session) = self.sessions.read().await? else { return Ok(Journal::default()) };
         let history = session.history(limit).await?;
-        let rejects = session.rejects(limit, file.as_deref()).await?;
+        let rejects = session.rejects(&RejectQuery { file, limit, ..RejectQuery::default() }).await?;
         Ok(Journal { history, rejects })
     }
 
     async fn rejects(&self, query: RejectQuery) -> Result<Vec<RejectReport>> {
         let Some(mut session) = self.sessions.read().await? else { return Ok(Vec::new()) };
-        Ok(session.search_rejects(&query).await?)
+        Ok(session.rejects(&query).await?)
     }
 
     async fn note(&self, text: &str) -> Result<()> {

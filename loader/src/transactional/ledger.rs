@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use blobsluice_model::Fault;
 use blobsluice_model::alert::Alert;
 use blobsluice_model::file::FileId;
 use blobsluice_model::ledger::{FileStatus, LedgerEntry};
@@ -149,30 +148,8 @@ pub trait RejectLedger: Send {
     /// Does [`Self::count_rejects`] for the files whose keys are from `first` to `last`, both included.
     async fn count_rejects_between(&mut self, first: &str, last: &str) -> Result<Vec<Tally>>;
 
-    /// Reads the first `limit` rejects in the order of files and lines, of one file if `path` is given.
-    async fn rejects(&mut self, limit: u32, path: Option<&str>) -> Result<Vec<RejectReport>>;
-
-    /// A ledger that can search by itself should, since this reads all the rejects up to the last that it gives.
-    async fn search_rejects(&mut self, query: &RejectQuery) -> Result<Vec<RejectReport>> {
-        const MOST_READ: u32 = 64_000;
-        let (text, wanted) = (query.containing.to_lowercase(), query.skip.saturating_add(query.limit));
-        let mut limit = wanted.clamp(1, MOST_READ);
-        loop {
-            let mut found = self.rejects(limit, query.file.as_deref()).await?;
-            let is_all = found.len() < limit as usize;
-            found.retain(|it| {
-                [&it.file, &it.row.reason, &it.row.raw].iter().any(|it| it.to_lowercase().contains(&text))
-            });
-            if is_all || found.len() >= wanted as usize {
-                return Ok(found.into_iter().take(wanted as usize).skip(query.skip as usize).collect());
-            }
-            if limit == MOST_READ {
-                let cause = format!("this ledger is searched only among its first {MOST_READ} rejected rows");
-                return Err(Fault::needs_person(cause, "choose a file, or query the table of rejects").into());
-            }
-            limit = MOST_READ.min(8 * limit);
-        }
-    }
+    /// Reads the rejects that match, in the order of files and lines.
+    async fn rejects(&mut self, query: &RejectQuery) -> Result<Vec<RejectReport>>;
 }
 
 /// What has happened to the pipeline, for people to read.

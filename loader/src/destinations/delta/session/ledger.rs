@@ -7,7 +7,7 @@ use blobsluice_model::alert::Alert;
 use blobsluice_model::file::FileId;
 use blobsluice_model::ledger::{FileStatus, LedgerEntry};
 use blobsluice_model::load::{FileQuery, Group, TableQuery, Tally};
-use blobsluice_model::report::{HistoryEntry, RejectReport};
+use blobsluice_model::report::{HistoryEntry, RejectQuery, RejectReport};
 use blobsluice_model::sources::FileMove;
 use blobsluice_model::table::TableName;
 
@@ -114,7 +114,7 @@ pass_on!(RejectLedger {
     fn remove_rejects(selections: &[FileRows]) -> ();
     fn count_rejects() -> Vec<Tally>;
     fn count_rejects_between(first: &str, last: &str) -> Vec<Tally>;
-    fn rejects(limit: u32, path: Option<&str>) -> Vec<RejectReport>;
+    fn rejects(query: &RejectQuery) -> Vec<RejectReport>;
 });
 
 pass_on!(History {
