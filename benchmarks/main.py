@@ -9,12 +9,14 @@ from decoding import decode, shaping
 from lake_cluster import delta_latency, scaling
 from lakes import delta_bulk, delta_large, delta_small, delta_wide, upserts
 from loads import appends, bulk, delayed, formats, increments, large, small, tables, tenfold
+from mysql_loads import mysql_bulk, mysql_small
 from rig import Rig
 from watching import burst, latency, listing, many, scan
 
 LAKES = (delta_bulk, delta_small, delta_large, delta_wide, upserts, scaling, delta_latency)
 LOADS = (bulk, small, decode, shaping, large, delayed, tenfold, tables, formats, increments, appends)
-SCENARIOS = {scenario.__name__: scenario for scenario in (*LAKES, *LOADS, scan, listing, many, latency, burst)}
+WATCHES = (scan, listing, many, latency, burst)
+SCENARIOS = {scenario.__name__: scenario for scenario in (*LAKES, *LOADS, mysql_bulk, mysql_small, *WATCHES)}
 
 
 def main() -> None:

@@ -73,7 +73,7 @@ def dlt_load(folder: Path, url: str) -> Work:
     return work
 
 
-def sling_load(folder: Path, url: str) -> Work:
+def sling_load(folder: Path, url: str, table: str) -> Work:
     import sling_linux_amd64 as package
 
     program = next(path for path in Path(package.__path__[0]).rglob("sling*") if path.stat().st_size > 1_000_000)
@@ -81,7 +81,7 @@ def sling_load(folder: Path, url: str) -> Work:
 
     def work() -> None:
         with tempfile.TemporaryDirectory() as home:
-            target = ["--tgt-conn", f"{url}?sslmode=disable", "--tgt-object", "root.orders", "--mode", "full-refresh"]
+            target = ["--tgt-conn", url, "--tgt-object", table, "--mode", "full-refresh"]
             settings = {**os.environ, "SLING_HOME_DIR": home, "SLING_DIRECT_INSERT": "true"}
             subprocess.run(
                 [program, "run", "--src-stream", f"file://{folder}/", *target],
@@ -91,6 +91,15 @@ def sling_load(folder: Path, url: str) -> Work:
             )
 
     return work
+
+
+def sling_to_postgres(folder: Path, url: str) -> Work:
+    return sling_load(folder, f"{url}?sslmode=disable", "root.orders")
+
+
+def sling_to_mysql(folder: Path, url: str) -> Work:
+    # With this option, it uses LOAD DATA.
+    return sling_load(folder, f"{url}?allowAllFiles=true", f"{url.rsplit('/', 1)[1]}.root__orders")
 
 
 def pyarrow_to_delta(folder: Path, table: str) -> Work:
@@ -176,12 +185,13 @@ LOADERS: dict[str, Callable[[Path, str], Work]] = {
     "Polars, 2 COPYs": partial(polars_load, connections=2),
     "DuckDB": duckdb_load,
     "dlt": dlt_load,
-    "Sling": sling_load,
+    "Sling": sling_to_postgres,
 }
 DELTA_WRITERS = {"pyarrow + deltalake": pyarrow_to_delta, "Polars": polars_to_delta}
 WRITERS: dict[str, Mapping[str, Callable[[Path, str], Work]]] = {
     "load": LOADERS,
     "delta": DELTA_WRITERS,
+    "mysql": {"Sling": sling_to_mysql},
     "merge": {"deltalake": deltalake_merge},
 }
 DECODERS = {"pyarrow": pyarrow_decode, "Polars": polars_decode, "DuckDB": duckdb_decode}

@@ -24,10 +24,14 @@ on_both_engines!(
 
 fn every_type_arrives_exact(mut p: Pipeline) {
     p.rule(json!({"columns": {"f": "float", "j": "json", "y": "bytes"}}));
-    p.load("a.csv", "b,i,d,t,ts,tz,s,f,j,y,n\nTRUE,-9223372036854775808,0001-01-01,23:59:59.999999,1969-12-31 23:59:59.5,2026-10-01T09:00+05:30,007,NaN,[1],hi,\n");
-    let (yes, offset) = if p.db.engine == Engine::Postgres { ("t", "+00") } else { ("1", "+00:00") };
+    let (yes, offset, float) = match p.db.engine {
+        Engine::Postgres => ("t", "+00", "NaN"),
+        Engine::MySql => ("1", "", "0.1"),
+        Engine::Sqlite => ("1", "+00:00", "NaN"),
+    };
+    p.load("a.csv", format!("b,i,d,t,ts,tz,s,f,j,y,n\nTRUE,-9223372036854775808,0001-01-01,23:59:59.999999,1969-12-31 23:59:59.5,2026-10-01T09:00+05:30,007,{float},[1],hi,\n"));
     let expected = format!(
-        r"{yes}|-9223372036854775808|0001-01-01|23:59:59.999999|1969-12-31 23:59:59.5|2026-10-01 03:30:00{offset}|007|NaN|[1]|\x6869|{NULL}"
+        r"{yes}|-9223372036854775808|0001-01-01|23:59:59.999999|1969-12-31 23:59:59.5|2026-10-01 03:30:00{offset}|007|{float}|[1]|\x6869|{NULL}"
     );
     assert_eq!(p.table().rows("b i d t ts tz s f j y n")[0].join("|"), expected);
     assert_eq!(p.table().primary_key(), ["__file", "__line"]);
@@ -56,7 +60,11 @@ fn later_files_widen_and_add_columns(p: Pipeline) {
         p.table().rows("n day flag late extra"),
         [["1", "2026-10-01 00:00:00", "true", NULL, NULL], ["2.5", "2026-10-01 18:30:00", "maybe", "5", "e"]]
     );
-    p.db.query(if p.db.engine == Engine::Postgres { "drop index root.mine" } else { "drop index mine" });
+    p.db.query(match p.db.engine {
+        Engine::Postgres => "drop index root.mine",
+        Engine::MySql => "drop index mine on root__root_csv",
+        Engine::Sqlite => "drop index mine",
+    });
     p.call(&["resync"]).expect(0);
     assert_eq!(p.table().values("flag"), ["TRUE", "maybe"]);
 }
@@ -172,8 +180,10 @@ fn an_odd_value_is_rescued(mut p: Pipeline) {
     p.load("a.csv", "n\n1\n");
     p.rule(json!({"on_type_conflict": "rescue"}));
     p.load("b.csv", "n\nn/a\n2\n");
+    let rescued =
+        if p.db.engine == Engine::MySql { "json_value(__rescued, '$.n')" } else { "__rescued ->> 'n'" };
     assert_eq!(
-        p.table().select("n, __rescued ->> 'n'", "order by __file, __line"),
+        p.table().select(&format!("n, {rescued}"), "order by __file, __line"),
         [["1", NULL], [NULL, "n/a"], ["2", NULL]]
     );
 }

@@ -23,6 +23,7 @@ mod fairness;
 mod faults;
 mod harness_checks;
 mod init;
+mod mysql;
 mod outages;
 mod pages;
 mod postgres;

@@ -63,15 +63,19 @@ fn a_widening_to_float_changes_no_value(mut p: Pipeline) {
         for (folder, ..) in orders.iter().filter(|_| step == 1) {
             p.put(&format!("{folder}/b.avro"), &floats);
         }
-        p.call(&["sync"]).expect(0).omits(&["warning"]);
+        p.call(&["sync"]).expect(0).omits(&[if p.db.engine == Engine::MySql { "column" } else { "warning" }]);
     }
-    let is_postgres = p.db.engine == Engine::Postgres;
-    let (infinity, decimal, float) =
-        if is_postgres { ("Infinity", "numeric", "double precision") } else { ("inf", "", "real") };
+    // MySQL has no such floats, so their rows are bad ones.
+    let (unbounded, decimal, float) = match p.db.engine {
+        Engine::Postgres => (&["Infinity", "NaN"][..], "numeric", "double precision"),
+        Engine::MySql => (&[][..], "decimal", "double"),
+        Engine::Sqlite => (&["inf", "NaN"][..], "", "real"),
+    };
+    assert_eq!(p.rejects().len(), (2 - unbounded.len()) * orders.len());
     for (folder, ..) in orders {
         let table = p.db.table(&format!("root.{folder}"));
         let (first, kind) = if folder == "small" { ("7", float) } else { ("9007199254740993", decimal) };
-        assert_eq!(table.values("x"), [first, "0.30000000000000004", infinity, "NaN"], "{folder}");
+        assert_eq!(table.values("x"), [&[first, "0.30000000000000004"], unbounded].concat(), "{folder}");
         assert_eq!(table.types(), [["x", kind]]);
     }
     p.call(&["verify", "--deep"]).expect(0);
@@ -155,7 +159,9 @@ fn a_rebuild_and_a_widening_keep_the_columns_that_a_user_added(p: Pipeline) {
 
     p.put("b.csv", "qty,note\n1,theirs\n");
     p.failing_sync().mentions(&["b.csv", "rename the column"]);
-    p.db.query(&format!("alter table {table} rename note to own_note"));
+    // MySQL renames no column that a check uses.
+    let change = if p.db.engine == Engine::MySql { "drop column note" } else { "rename note to own_note" };
+    p.db.query(&format!("alter table {table} {change}"));
     assert_eq!(p.sync()["files_loaded"], 1);
 }
 

@@ -211,8 +211,8 @@ pub struct FromArgs {
     /// With no pipeline file: a folder, a container's https:// URL with its SAS, az://CONTAINER or s3://BUCKET
     #[arg(long, value_name = "DIR_OR_URL", requires = "to")]
     pub from: Option<SecretString>,
-    /// postgres://USER:PASSWORD@HOST/DATABASE, sqlite:PATH, delta:FOLDER, delta:az://CONTAINER/PATH or
-    /// delta:s3://BUCKET/PATH
+    /// postgres://USER:PASSWORD@HOST/DATABASE, the same with mysql://, sqlite:PATH, delta:FOLDER,
+    /// delta:az://CONTAINER/PATH or delta:s3://BUCKET/PATH
     #[arg(long, value_name = "URL", requires = "from")]
     pub to: Option<SecretString>,
 }

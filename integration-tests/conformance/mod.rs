@@ -10,7 +10,7 @@ mod ledger;
 mod loads;
 mod ownership;
 mod schemas;
-mod types;
+pub mod types;
 
 /// Makes a module with a test of every case against one Destination. A case that is missing from these lists is dead
 /// code, which the compiler reports.
@@ -98,6 +98,7 @@ macro_rules! conformance_suite {
 }
 
 conformance_suite!(postgres, sql, Postgres);
+conformance_suite!(mysql, sql, MySql);
 conformance_suite!(sqlite, sql, Sqlite);
 conformance_suite!(delta_with_postgres, delta, Postgres);
 conformance_suite!(delta_with_sqlite, delta, Sqlite);

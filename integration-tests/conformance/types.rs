@@ -7,7 +7,7 @@ use strum::VariantArray;
 
 use super::fake_decoder::FakeDecoder;
 use super::files::{File, file, needs};
-use crate::harness::{NULL, Pipeline};
+use crate::harness::{Engine, NULL, Pipeline};
 
 /// Values at the edges of a type.
 fn samples(kind: ColumnType) -> &'static [&'static str] {
@@ -52,7 +52,11 @@ fn canonical(kind: ColumnType, text: &str) -> String {
 pub fn every_type_comes_back_exactly(p: Pipeline) {
     let decoder = FakeDecoder::prepared(&p);
     for &kind in ColumnType::VARIANTS {
-        let values = [samples(kind), &[NULL]].concat();
+        let mut values = [samples(kind), &[NULL]].concat();
+        if (p.db.engine, kind) == (Engine::MySql, ColumnType::Float) {
+            // Its capacity has a decoder make bad rows of the others.
+            values.retain(|value| *value == NULL || value.parse().is_ok_and(f64::is_finite));
+        }
         let expected: Vec<_> = values.iter().map(|value| canonical(kind, value)).collect();
         let rows = values.iter().enumerate().map(|(key, value)| format!("{key}|{value}")).collect();
         let files = [File { rows, ..file("a.csv", &[]) }];

@@ -3,6 +3,8 @@
 mod delta;
 mod delta_faults;
 mod delta_history;
+mod mysql;
 mod postgres;
+mod sql;
 mod target;
 mod writer;

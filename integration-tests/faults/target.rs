@@ -7,11 +7,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::writer::rules;
-use crate::harness::{Azurite, Cluster, Pipeline, Postgres, Proxy, Signal, wait_for};
+use crate::harness::{Azurite, Cluster, MySql, Pipeline, Postgres, Proxy, Signal, wait_for};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Strike {
-    RestartPostgres,
+    RestartDatabases,
     WipeNats,
     RestartRedis,
     EmptyRedis,
@@ -24,7 +24,7 @@ pub enum Strike {
 
 /// How many of each are in a round. They come in random order.
 pub const ROUND: [(Strike, usize); 9] = [
-    (Strike::RestartPostgres, 1),
+    (Strike::RestartDatabases, 1),
     (Strike::WipeNats, 1),
     (Strike::RestartRedis, 1),
     (Strike::EmptyRedis, 1),
@@ -38,8 +38,9 @@ pub const ROUND: [(Strike, usize); 9] = [
 pub struct Target {
     pub cluster: Cluster,
     postgres: Postgres,
-    /// In front of PostgreSQL, Azurite, NATS and Redis.
-    proxies: [Proxy; 4],
+    mysql: Option<MySql>,
+    /// In front of PostgreSQL, Azurite, NATS, Redis and any MySQL.
+    proxies: Vec<Proxy>,
     /// The pipeline, as it was last applied.
     pub config: Value,
     rest_of_round: Vec<Strike>,
@@ -48,25 +49,39 @@ pub struct Target {
 impl Target {
     /// Starts a pipeline that writes to PostgreSQL, after `adapt` has had its say.
     pub fn start(adapt: impl FnOnce(Pipeline) -> Pipeline) -> (Self, Pipeline) {
+        Self::start_with(None, adapt)
+    }
+
+    /// PostgreSQL has only the coordinators' store.
+    pub fn start_with_mysql() -> (Self, Pipeline) {
+        Self::start_with(Some(MySql::start(&[])), |p| p)
+    }
+
+    fn start_with(mysql: Option<MySql>, adapt: impl FnOnce(Pipeline) -> Pipeline) -> (Self, Pipeline) {
         let (postgres, mut cluster) =
             (Postgres::start(&["fsync=off", "max_connections=300"]), Cluster::new(&[]));
-        let proxies =
-            [postgres.port, Azurite::shared().port, cluster.nats.port, cluster.redis.port].map(Proxy::to);
+        let ports = [postgres.port, Azurite::shared().port, cluster.nats.port, cluster.redis.port];
+        let proxies: Vec<_> =
+            ports.into_iter().chain(mysql.iter().map(|it| it.port)).map(Proxy::to).collect();
         cluster.set("NATS", &proxies[2].reroute(&cluster.nats.url()));
         cluster.set("REDIS", &proxies[3].reroute(&cluster.redis.url()));
         cluster.share_store(&proxies[0].reroute(&postgres.new_database().url));
         cluster.set("DRAIN_TIMEOUT", "100ms");
         cluster.add_all(2);
-        let mut p = adapt(Pipeline::into_database(postgres.new_database()).on_azure());
+        let (db, proxy) = match &mysql {
+            Some(mysql) => (mysql.new_database(), &proxies[4]),
+            None => (postgres.new_database(), &proxies[0]),
+        };
+        let mut p = adapt(Pipeline::into_database(db).on_azure());
         let database = if p.db.lake.is_some() { "ledger" } else { "url" };
-        p.config["destination"][database] = json!(proxies[0].reroute(&p.db.url));
+        p.config["destination"][database] = json!(proxy.reroute(&p.db.url));
         p.config["source"]["endpoint"] = json!(proxies[1].reroute(&Azurite::shared().endpoint));
         p.config["source"]["read_timeout"] = json!("3s");
         (p.config["interval"], p.config["destination"]["stall_timeout"]) = (json!("1s"), json!("3s"));
         p.config["triggers"] = json!([{"type": "event_grid", "key": "k"}]);
         p.config["rules"] = rules();
         cluster.apply(&p);
-        (Self { cluster, postgres, proxies, config: p.config.clone(), rest_of_round: Vec::new() }, p)
+        (Self { cluster, postgres, mysql, proxies, config: p.config.clone(), rest_of_round: Vec::new() }, p)
     }
 
     pub fn scanner_urls(&self) -> Vec<String> {
@@ -82,7 +97,10 @@ impl Target {
         let (strike, node) = (self.rest_of_round.pop()?, rng.usize(..self.cluster.nodes.len()));
         assert!(self.cluster.nodes[node].process.is_running(), "a node ended by itself");
         match strike {
-            Strike::RestartPostgres => self.postgres.restart(),
+            Strike::RestartDatabases => {
+                self.postgres.restart();
+                self.mysql.iter_mut().for_each(MySql::restart);
+            }
             Strike::WipeNats => self.cluster.nats.wipe(),
             Strike::RestartRedis => self.cluster.redis.restart(),
             Strike::EmptyRedis => drop(self.cluster.redis.call(&["flushall"])),

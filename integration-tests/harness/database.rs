@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use rusqlite::types::ValueRef;
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
+use super::mysql_session::MySqlSession;
 use super::{Lake, PATIENCE, Table, block_on};
 
 /// How a NULL shows in [`Rows`].
@@ -19,6 +20,8 @@ type Failure = Box<dyn Error + Send + Sync>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
     Postgres,
+    /// MariaDB, unless `TEST_MYSQLD` is set.
+    MySql,
     Sqlite,
 }
 
@@ -29,13 +32,19 @@ pub struct Database {
     /// If set, the tables are there, and the database has only the ledger.
     pub lake: Option<Lake>,
     postgres: Mutex<Option<Arc<Client>>>,
+    mysql: MySqlSession,
     sqlite: Mutex<Option<rusqlite::Connection>>,
 }
 
 impl Database {
     pub fn at(url: &str) -> Self {
-        let engine = if url.starts_with("sqlite:") { Engine::Sqlite } else { Engine::Postgres };
-        Self { url: url.to_owned(), engine, lake: None, postgres: Mutex::default(), sqlite: Mutex::default() }
+        let engine = match url.split_once(':') {
+            Some(("sqlite", _)) => Engine::Sqlite,
+            Some(("mysql", _)) => Engine::MySql,
+            _ => Engine::Postgres,
+        };
+        let (postgres, mysql, sqlite) = Default::default();
+        Self { url: url.to_owned(), engine, lake: None, postgres, mysql, sqlite }
     }
 
     /// Runs one statement.
@@ -47,6 +56,10 @@ impl Database {
     pub fn try_query(&self, sql: &str) -> Result<Rows, Failure> {
         match self.engine {
             Engine::Postgres => self.ask_postgres(sql.to_owned()),
+            Engine::MySql => {
+                let rows = self.mysql.clone().ask(self.url.clone(), sql.to_owned());
+                Ok(block_on(async move { tokio::time::timeout(PATIENCE, rows).await })??)
+            }
             Engine::Sqlite => self.ask_sqlite(sql),
         }
     }
@@ -62,7 +75,7 @@ impl Database {
         self.column(sql)[0].parse().unwrap()
     }
 
-    /// The name is `schema.table`, on either engine.
+    /// The name is `schema.table`, on any engine.
     pub fn table(&self, name: &str) -> Table<'_> {
         Table::new(self, name)
     }
@@ -76,13 +89,16 @@ impl Database {
 
     /// The ledger's tables too.
     pub fn all_tables(&self) -> Vec<String> {
+        let dotted = |sql| self.column(sql).iter().map(|name| name.replacen("__", ".", 1)).collect();
         let mut names = match self.engine {
             Engine::Postgres => self.column("select schemaname || '.' || relname from pg_stat_user_tables"),
-            Engine::Sqlite => self
-                .column("select name from sqlite_schema where type = 'table' and name not like 'sqlite%'")
-                .iter()
-                .map(|name| name.replacen("__", ".", 1))
-                .collect(),
+            Engine::MySql => dotted(
+                "select convert(table_name using utf8mb4) from information_schema.tables \
+                 where table_schema = database() and table_type = 'BASE TABLE'",
+            ),
+            Engine::Sqlite => {
+                dotted("select name from sqlite_schema where type = 'table' and name not like 'sqlite%'")
+            }
         };
         names.extend(self.lake.iter().flat_map(Lake::tables));
         names.sort();

@@ -15,6 +15,8 @@ mod gpg;
 mod http;
 mod lake;
 mod mock;
+mod mysql;
+mod mysql_session;
 mod nats;
 mod pgbouncer;
 mod pipeline;
@@ -38,6 +40,7 @@ pub use self::gpg::Gpg;
 pub use self::http::{Reply, get, request};
 pub use self::lake::{Counts, DeltaTable, Lake, Replay};
 pub use self::mock::{Answer, Asked, Mock};
+pub use self::mysql::{LEAST_PRIVILEGES, MySql};
 pub use self::nats::Nats;
 pub use self::pgbouncer::PgBouncer;
 pub use self::pipeline::{Pipeline, blobsluice};
@@ -47,11 +50,12 @@ pub use self::proxy::{Fault, Proxy};
 pub use self::redis::Redis;
 pub use self::table::Table;
 
-/// Makes a test for PostgreSQL and one for SQLite of each named `fn(Pipeline)`.
+/// Makes a test for each SQL Destination of each named `fn(Pipeline)`.
 #[macro_export]
 macro_rules! on_both_engines {
     ($($case:ident),+ $(,)?) => {
         $crate::on_both_engines!(@engine postgres Postgres $($case)+);
+        $crate::on_both_engines!(@engine mysql MySql $($case)+);
         $crate::on_both_engines!(@engine sqlite Sqlite $($case)+);
     };
     (@engine $module:ident $engine:ident $($case:ident)+) => {

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{
-    Aws, Azurite, Bucket, Container, Database, DeltaTable, Engine, Lake, Outcome, Postgres, Process, Rows,
-    Table, free_port, scratch_folder, unique_name,
+    Aws, Azurite, Bucket, Container, Database, DeltaTable, Engine, Lake, MySql, Outcome, Postgres, Process,
+    Rows, Table, free_port, scratch_folder, unique_name,
 };
 
 /// The binary, with none of the caller's credentials, proxies or settings in its environment.
@@ -36,6 +36,7 @@ impl Pipeline {
         let home = scratch_folder();
         let db = match engine {
             Engine::Postgres => Postgres::shared().new_database(),
+            Engine::MySql => MySql::shared().new_database(),
             Engine::Sqlite => Database::at(&format!("sqlite:{}/warehouse.db", home.path().display())),
         };
         Self::at(home, db)
@@ -43,6 +44,10 @@ impl Pipeline {
 
     pub fn postgres() -> Self {
         Self::new(Engine::Postgres)
+    }
+
+    pub fn mysql() -> Self {
+        Self::new(Engine::MySql)
     }
 
     pub fn sqlite() -> Self {

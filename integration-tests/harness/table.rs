@@ -16,7 +16,7 @@ impl<'a> Table<'a> {
     pub(super) fn new(database: &'a Database, name: &str) -> Self {
         let joint = match database.engine {
             Engine::Postgres => "\".\"",
-            Engine::Sqlite => "__",
+            Engine::MySql | Engine::Sqlite => "__",
         };
         let quoted = format!("\"{}\"", name.replacen('.', joint, 1));
         let lake = database.lake.as_ref().filter(|_| !name.starts_with("_blobsluice."));
@@ -70,6 +70,10 @@ impl<'a> Table<'a> {
                 "select attname, atttypid::regtype from pg_attribute
                  where attrelid = '{quoted}'::regclass and attnum > 0 and not attisdropped order by attnum"
             ),
+            Engine::MySql => format!(
+                "select column_name, convert(data_type using utf8mb4) from information_schema.columns where {} order by ordinal_position",
+                self.in_mysql_catalogue()
+            ),
             Engine::Sqlite => format!("select name, lower(type) from {}", self.sqlite_columns()),
         })
     }
@@ -86,8 +90,17 @@ impl<'a> Table<'a> {
                  where indrelid = '{}'::regclass and indisprimary order by attnum",
                 self.quoted
             ),
+            Engine::MySql => format!(
+                "select column_name from information_schema.statistics
+                 where {} and index_name = 'PRIMARY' and column_name <> '__file#' order by seq_in_index",
+                self.in_mysql_catalogue()
+            ),
             Engine::Sqlite => format!("select name from {} where pk > 0 order by pk", self.sqlite_columns()),
         })
+    }
+
+    fn in_mysql_catalogue(&self) -> String {
+        format!("table_schema = database() and table_name = '{}'", self.quoted.trim_matches('"'))
     }
 
     fn sqlite_columns(&self) -> String {

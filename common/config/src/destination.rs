@@ -16,8 +16,8 @@ use crate::template::{Resolver, Secret};
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default, expecting = "a map with a `url`")]
 pub struct Destination {
-    /// `postgres://USER:PASSWORD@HOST/DATABASE`, `sqlite:PATH`, or for Delta Lake `delta:FOLDER`,
-    /// `delta:az://CONTAINER/PATH` or `delta:s3://BUCKET/PATH`. The default is `sqlite:NAME.db`.
+    /// `postgres://USER:PASSWORD@HOST/DATABASE`, the same with `mysql://`, `sqlite:PATH`, or for Delta Lake
+    /// `delta:FOLDER`, `delta:az://CONTAINER/PATH` or `delta:s3://BUCKET/PATH`. The default is `sqlite:NAME.db`.
     #[schemars(skip_serializing)]
     pub url: Option<Secret>,
     /// How many connections usually write at once, from one process. By default 4, or for a server on this machine
@@ -65,14 +65,17 @@ pub enum DestinationKind {
     Postgres,
     Sqlite,
     Delta,
+    /// MySQL or MariaDB.
+    MySql,
 }
 
 impl DestinationKind {
-    pub const REMEDY: &str = "start it with `postgres://`, `sqlite:` or `delta:`";
+    pub const REMEDY: &str = "start it with `postgres://`, `mysql://`, `sqlite:` or `delta:`";
 
     pub fn of_url(url: &str) -> Option<Self> {
         match url.split_once(':')?.0 {
             "postgres" | "postgresql" => Some(Self::Postgres),
+            "mysql" | "mariadb" => Some(Self::MySql),
             "sqlite" => Some(Self::Sqlite),
             "delta" => Some(Self::Delta),
             _ => None,
@@ -93,7 +96,10 @@ impl Destination {
         }
         if let Some(ledger) = self.ledger.as_ref().map(Secret::expose_as_written)
             && !ledger.starts_with("${")
-            && matches!(DestinationKind::of_url(ledger), None | Some(DestinationKind::Delta))
+            && matches!(
+                DestinationKind::of_url(ledger),
+                None | Some(DestinationKind::Delta | DestinationKind::MySql)
+            )
         {
             let remedy = "start it with `postgres://` or `sqlite:`";
             return Err(Mistake::new("ledger", "the URL names no database that can hold a ledger", remedy));
@@ -111,7 +117,9 @@ impl Destination {
     pub fn check_with_url(&self, url: &str) -> Result<(), Mistake> {
         match DestinationKind::of_url(url) {
             None => Err(Mistake::new("url", "the URL names no supported database", DestinationKind::REMEDY)),
-            Some(DestinationKind::Postgres | DestinationKind::Sqlite) => self.refuse_delta_keys(),
+            Some(DestinationKind::Postgres | DestinationKind::MySql | DestinationKind::Sqlite) => {
+                self.refuse_delta_keys()
+            }
             Some(DestinationKind::Delta) => {
                 let url = LakeUrl::parse(url)?;
                 let Some(storage) = &self.storage else { return Ok(()) };
@@ -230,6 +238,8 @@ mod tests {
             ("retention: 1h", "retention"),
             ("url: 'postgres://db/x', ledger: 'sqlite:l.db'", "ledger"),
             ("url: 'delta:lake', ledger: 'delta:other'", "ledger"),
+            ("url: 'delta:lake', ledger: 'mysql://db/x'", "ledger"),
+            ("url: 'mysql://db/x', deletion_vectors: true", "deletion_vectors"),
             ("url: 'delta:lake', storage: {AZURE}", "storage"),
             ("url: 'delta:az://c', storage: {S3}", "storage.region"),
             ("url: 'delta:az://c', storage: {type: s3, AZURE}", "storage.type"),

@@ -6,6 +6,7 @@ mod deprecated;
 
 pub mod alert;
 pub mod batch;
+mod capacity;
 pub mod decimal;
 pub mod digest;
 pub mod event;

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use crate::capacity::{Capacity, MySqlLimits};
 use crate::digest::digest;
 use crate::fault::{Class, Fault, Result};
 use crate::names::{normalise, normalise_part, shortened, suffixed};
@@ -143,17 +144,6 @@ pub struct Table {
     /// It depends only on the Destination, so the ledger does not keep it.
     #[serde(skip)]
     pub capacity: Capacity,
-}
-
-/// What bounds the size of a table's rows and keys, beside `limits.record_size`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString)]
-#[strum(serialize_all = "snake_case")]
-pub enum Capacity {
-    #[default]
-    #[strum(serialize = "")]
-    Unbounded,
-    /// A row must fit a page of 8 KiB, and a key a third of one.
-    PostgresPage,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

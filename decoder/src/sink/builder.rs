@@ -207,9 +207,7 @@ impl<'a> Builder<'a> {
         }
         let Some(limits) = &self.size_limits else { return Ok(true) };
         let stored = self.columns.iter().zip(fields).filter(|((position, _), _)| position.is_some());
-        limits
-            .refusal(stored.map(|((_, it), field)| (&it.column, field.policy.is_key)), row)
-            .map_or(Ok(true), Err)
+        limits.refusal(stored.map(|((_, it), field)| (&it.column, field)), row).map_or(Ok(true), Err)
     }
 
     /// Takes back the values from this row on.

@@ -2,7 +2,9 @@
 
 mod common;
 mod delta;
+mod mysql;
 mod postgres;
+mod server;
 mod sql_destination;
 mod sqlite;
 mod url;
@@ -12,6 +14,7 @@ use blobsluice_model::{Fault, Result};
 use secrecy::ExposeSecret;
 
 use self::delta::DeltaDestination;
+use self::mysql::MySql;
 pub use self::postgres::Postgres;
 use self::sql_destination::SqlDestination;
 use self::sqlite::Sqlite;
@@ -28,6 +31,7 @@ pub fn open(pipeline: &Pipeline, resolver: &Resolver) -> Result<Box<dyn Transact
             let url = settings.url.as_ref().ok_or_else(|| Fault::bug("PostgreSQL was opened with no URL"))?;
             Box::new(Postgres::new(url, url::URL_KEY, settings, resolver)?)
         }
+        DestinationKind::MySql => Box::new(MySql::new(&pipeline.destination, resolver)?),
         DestinationKind::Sqlite => Box::new(Sqlite::new(url, url::URL_KEY, resolver)?),
         DestinationKind::Delta => return Ok(Box::new(DeltaDestination::new(url, pipeline, resolver)?)),
     };

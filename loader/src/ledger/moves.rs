@@ -29,7 +29,8 @@ async fn update(
     new_key: Option<String>,
 ) -> Result<()> {
     let moved = |column: &str| format!("$3 || substr({column}, {})", file_move.from.chars().count() + 1);
-    let key = if new_key.is_some() { "$4".to_owned() } else { moved(r#""key""#) };
+    let key =
+        if new_key.is_some() { "$4".to_owned() } else { moved(&session.dialect.key_as_text(r#""key""#)) };
     let mut parameters = vec![session.pipeline_name(), Datum::from_iter(keys), file_move.to.as_str().into()];
     parameters.extend(new_key.map(Datum::from));
     let test = format!("pipeline = $1 and {}", session.dialect.in_key_list(r#""key""#, 2));

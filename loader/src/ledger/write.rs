@@ -5,6 +5,8 @@ use crate::sql::{Datum, Insert, Row, SqlSession};
 
 /// Keeps a statement within the 32,766 parameters that SQLite takes, which is the lowest such limit.
 const ROWS_PER_STATEMENT: usize = 1000;
+/// Keeps a statement within a packet of 1 MiB, even if all its text has to be escaped.
+const TEXT_BYTES_PER_STATEMENT: usize = 400 << 10;
 
 pub async fn insert(
     session: &mut SqlSession,
@@ -57,10 +59,20 @@ pub async fn insert_and_lock(
 }
 
 fn chunks(rows: Vec<Vec<Datum>>) -> Vec<Vec<Vec<Datum>>> {
-    let mut rows = rows.into_iter();
-    let mut chunks = Vec::new();
-    while rows.len() > 0 {
-        chunks.push(rows.by_ref().take(ROWS_PER_STATEMENT).collect());
+    let (mut chunks, mut bytes) = (Vec::<Vec<_>>::new(), 0);
+    for row in rows {
+        let row_bytes: usize =
+            row.iter().map(|datum| if let Datum::Text(text) = datum { text.len() } else { 0 }).sum();
+        bytes += row_bytes;
+        match chunks.last_mut() {
+            Some(chunk) if chunk.len() < ROWS_PER_STATEMENT && bytes <= TEXT_BYTES_PER_STATEMENT => {
+                chunk.push(row)
+            }
+            _ => {
+                chunks.push(vec![row]);
+                bytes = row_bytes;
+            }
+        }
     }
     chunks
 }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use async_trait::async_trait;
 use blobsluice_model::Fault;
-use blobsluice_model::table::{Table, TableName};
+use blobsluice_model::table::{Capacity, Table, TableName};
 
 use super::batch::BatchColumn;
 use super::dialect::Dialect;
@@ -36,6 +36,9 @@ impl<T: Executor + Catalogue> Connection for T {}
 /// Runs statements.
 #[async_trait]
 pub trait Executor: Send {
+    /// What bounds the size of a row and of a key. It varies only with the server's settings.
+    fn capacity(&self) -> Capacity;
+
     /// Runs one statement exactly once, and returns its rows, whose columns are text or whole numbers. It sees all
     /// that this connection has written, rows given to [`Self::bulk_insert`] included.
     async fn query(&mut self, sql: &str, parameters: &[Datum]) -> Result<Vec<Row>>;

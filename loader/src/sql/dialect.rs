@@ -1,6 +1,6 @@
 //! The SQL that databases spell differently. Every method only builds text, and gives the same text each time.
 
-use blobsluice_model::table::{Capacity, Table, TableName};
+use blobsluice_model::table::{Table, TableName};
 use blobsluice_model::types::ColumnType;
 
 use super::statement::{Datum, Statement};
@@ -25,8 +25,10 @@ pub trait Naming {
         text.to_owned()
     }
 
-    /// What bounds the size of a row and of a key.
-    fn capacity(&self) -> Capacity;
+    /// Whether `Statements::remove_losing_rows` leaves a staging table with one row for each key.
+    fn stages_only_winners(&self) -> bool {
+        false
+    }
 }
 
 /// Parts of a query. Arguments are SQL, with their names already quoted.
@@ -55,6 +57,16 @@ pub trait Expressions {
     /// than it must, whatever statistics the table has.
     fn page_limit(&self, rows: u32) -> String {
         format!("limit {rows}")
+    }
+
+    /// The ledger's column of keys, as text whose characters `substr` counts.
+    fn key_as_text(&self, column: &str) -> String {
+        column.to_owned()
+    }
+
+    /// What makes a query give its rows about in the order of the index on this column of paths.
+    fn in_index_order(&self, column: &str) -> String {
+        format!("order by {column}")
     }
 
     /// A test that two values differ, where NULL differs from everything but NULL.
@@ -108,6 +120,22 @@ pub trait Statements {
     /// Adds one to `tables` in the pipeline's row of the ledger's `pipelines`. The result is the new number.
     fn increment_table_count(&self, pipeline: &str) -> Vec<Statement>;
 
+    /// What comes before `where` in a delete that finds its rows by the start of the table's primary key.
+    fn delete_by_key(&self, table: &str) -> String {
+        format!("delete from {table}")
+    }
+
+    /// Whether a delete of a range of keys also waits for the row that follows the range.
+    fn waits_beyond_ranges(&self) -> bool {
+        false
+    }
+
+    /// Whether `Alteration::Rebuild` changes the table itself, which must then be emptied first. If not, it puts an
+    /// empty one in the table's place.
+    fn rebuilds_in_place(&self) -> bool {
+        true
+    }
+
     /// Makes an empty table called `names::staging_table`, with `columns::staged` and no key, that only this
     /// connection sees. An earlier transaction on the connection may have made one too.
     fn create_staging_table(&self, table: &Table) -> Vec<Statement>;
@@ -118,6 +146,17 @@ pub trait Statements {
 
     /// What makes joins with a filled staging table quick.
     fn analyze_staging_table(&self, table: &Table) -> Vec<Statement>;
+
+    /// May remove the staged rows of a keyed table that `staging::ranking` does not put first.
+    fn remove_losing_rows(&self, _table: &Table) -> Vec<Statement> {
+        Vec::new()
+    }
+
+    /// Gives a `from` item with the rows of a query of a staging table, for a statement that reads that table itself
+    /// too. The statements run first, and may make a temporary table with this quoted name.
+    fn set_aside(&self, _name: &str, query: &str) -> (Vec<Statement>, String) {
+        (Vec::new(), format!("({query})"))
+    }
 
     /// Does what `TableWrites::merge` promises, but for the holdings. `staging::winning_rows` says which staged rows
     /// count, and `staging::supersedes` when one replaces a stored row.

@@ -25,7 +25,7 @@ pub struct Selectable<'a> {
 impl Selectable<'_> {
     pub fn deletions(&self, dialect: &dyn Dialect, selections: &[FileRows]) -> Vec<Statement> {
         let delete = |test: Statement| Statement {
-            sql: format!("delete from {} where {}", self.table, test.sql),
+            sql: format!("{} where {}", dialect.delete_by_key(self.table), test.sql),
             ..test
         };
         self.tests(dialect, selections).into_iter().map(delete).collect()

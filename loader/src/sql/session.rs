@@ -40,13 +40,14 @@ pub struct Unwritten {
 
 impl SqlSession {
     pub async fn open(connector: &dyn Connector, pipeline: &str, access: Access) -> Result<Self> {
+        let connection = connector.connect(access).await?;
         Ok(Self {
-            connection: connector.connect(access).await?,
+            capacity: connection.capacity(),
+            connection,
             dialect: connector.dialect(),
             pipeline: pipeline.to_owned(),
             access,
             place: String::new(),
-            capacity: connector.dialect().capacity(),
             staged_tables: HashSet::new(),
             batches_appended: 0,
             started_at: chrono::Utc::now().timestamp_micros(),

@@ -14,21 +14,27 @@ pub fn is_ordered(table: &Table) -> bool {
     !table.key.dataset.is_empty()
 }
 
-/// A `from` item with the one staged row that counts for each key, as `s`.
+/// A `from` item with the one staged row that counts for each key, as `s`. `Statements::remove_losing_rows` must
+/// have run.
 pub fn winning_rows(dialect: &dyn Naming, table: &Table) -> String {
     let staging = staging_table(table);
-    if !table.is_keyed() {
+    if !table.is_keyed() || dialect.stages_only_winners() {
         return format!("{staging} s");
     }
+    let window = ranking(dialect, table);
+    format!(
+        "(select * from (select *, row_number() over ({window}) as __rank from {staging}) r where __rank = 1) s"
+    )
+}
+
+/// The window in which the staged row that counts for a key comes first.
+pub fn ranking(dialect: &dyn Naming, table: &Table) -> String {
     let key = columns::primary_key(table).join(", ");
     let latest_file = if is_ordered(table) { "" } else { "__modified_at desc, __file desc, " };
     let greatest = order_value(dialect, table, "")
         .map(|value| format!("{value} is null, {value} desc, "))
         .unwrap_or_default();
-    let window = format!("partition by {key} order by {greatest}{latest_file}__order desc, __line desc");
-    format!(
-        "(select * from (select *, row_number() over ({window}) as __rank from {staging}) r where __rank = 1) s"
-    )
+    format!("partition by {key} order by {greatest}{latest_file}__order desc, __line desc")
 }
 
 /// A test that the row called `new` replaces `t`, in a table that is not [ordered](is_ordered). Where `order_by` does

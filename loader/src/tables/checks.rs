@@ -47,6 +47,9 @@ impl TableChecks for SqlSession {
     }
 
     async fn mismatches(&mut self, table: &Table) -> Result<Vec<Tally>> {
+        if table.is_keyed() {
+            self.execute_all(self.dialect.remove_losing_rows(table)).await?;
+        }
         // Each staged row is looked up by its key. A join could read the whole table for a few files.
         let from = format!(
             "{} where coalesce((select {} from {} t where {}), s.__deleted is null)",

@@ -1,7 +1,7 @@
 //! Works out the new values of the columns that get another type. Each distinct value is converted once.
 
-use blobsluice_model::table::Table;
-use blobsluice_model::types::ColumnType::{Integer, Text};
+use blobsluice_model::table::{Capacity, Table};
+use blobsluice_model::types::ColumnType::{self, Integer, Text};
 
 use crate::error::Result;
 use crate::sql::names::{conversion_table, quoted};
@@ -37,7 +37,8 @@ pub async fn convert(session: &mut SqlSession, table: &Table, conversion: &mut C
         }
         let mut values = Vec::new();
         for text in &texts {
-            match conversion.converter.convert(&dialect.respelled(text, column.kind)) {
+            let converted = conversion.converter.convert(&dialect.respelled(text, column.kind));
+            match converted.and_then(|value| held_by(session.capacity, kind, text, value)) {
                 Ok(value) => values.push(value),
                 Err(reason) => {
                     let sql = format!("select __file, __line from {name} t where {spelled} = $1 limit 1");
@@ -56,6 +57,19 @@ pub async fn convert(session: &mut SqlSession, table: &Table, conversion: &mut C
         session.connection.bulk_insert(&conversions, &columns, texts.len()).await?;
     }
     Ok(conversion.finish(table)?)
+}
+
+/// The converted value, or the reason why the Destination cannot hold it.
+fn held_by(
+    capacity: Capacity,
+    kind: ColumnType,
+    text: &str,
+    value: Option<Vec<u8>>,
+) -> Result<Option<Vec<u8>>, String> {
+    match value.as_ref().and_then(|value| capacity.exceeded_by(kind, value)) {
+        None => Ok(value),
+        Some(limit) => Err(format!("`{text:.100}` is beyond what the Destination holds: {limit}")),
+    }
 }
 
 /// Fails if two rows would have one key once the columns at these positions are converted.

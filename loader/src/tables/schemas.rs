@@ -23,7 +23,7 @@ impl TableSchemas for SqlSession {
     }
 
     fn capacity(&self) -> Capacity {
-        self.dialect.capacity()
+        self.capacity
     }
 
     async fn lost_tables(&mut self, mut records: Vec<TableRecord>) -> Result<Vec<TableRecord>> {
@@ -67,7 +67,11 @@ impl TableSchemas for SqlSession {
     }
 
     async fn rebuild_table(&mut self, from: &Table, to: &TableRecord) -> Result<()> {
-        self.clear(&to.table).await?;
+        if self.dialect.rebuilds_in_place() {
+            self.clear(&to.table).await?;
+        } else {
+            holdings::clear(self, &to.table.key.id()).await?;
+        }
         self.connection.alter_table(from, &to.table, to.required_marker()?, Alteration::Rebuild).await
     }
 

@@ -61,7 +61,8 @@ async fn next_start(
     from: &str,
     parameters: &[Datum],
 ) -> Result<Option<String>> {
-    let sql = format!("select {column} from {from} order by {column} limit 1 offset {PAGE_ROWS}");
+    let order = session.dialect.in_index_order(column);
+    let sql = format!("select {column} from {from} {order} limit 1 offset {PAGE_ROWS}");
     Ok(session.connection.query(&sql, parameters).await?.pop().map(|mut row| row.text()))
 }
 

@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use blobsluice_model::batch::{self, Batch};
+use blobsluice_model::file::MEMBER_SEPARATOR;
 use blobsluice_model::load::{NewRows, Tally};
 use blobsluice_model::sources::FileMove;
 use blobsluice_model::table::{DELETED_AT, Table};
@@ -18,7 +19,12 @@ use crate::transactional::{FileRows, TableChecks, TableWrites};
 #[async_trait]
 impl TableWrites for SqlSession {
     async fn remove_rows(&mut self, table: &Table, selections: &[FileRows]) -> Result<()> {
-        let statements = selectable(&self.dialect.sql_name(&table.name)).deletions(self.dialect, selections);
+        let name = self.dialect.sql_name(&table.name);
+        let statements = if self.dialect.waits_beyond_ranges() {
+            selectable(&name).deletions(self.dialect, &with_members_listed(self, &name, selections).await?)
+        } else {
+            selectable(&name).deletions(self.dialect, selections)
+        };
         self.execute_all(statements).await?;
         Ok(())
     }
@@ -80,6 +86,7 @@ impl TableWrites for SqlSession {
     async fn merge(&mut self, table: &Table) -> Result<Vec<String>> {
         let mut files = Vec::new();
         if table.is_keyed() {
+            self.execute_all(self.dialect.remove_losing_rows(table)).await?;
             self.execute_all(self.dialect.analyze_staging_table(table)).await?;
             let mut gains = Gains::new();
             for mut row in self.connection.query(&staging::moves(self.dialect, table), &[]).await? {
@@ -121,10 +128,14 @@ impl TableWrites for SqlSession {
             "select {origin}, max(__loaded_at) as __loaded_at from {name} where {} group by {origin}",
             self.dialect.in_list("__file", 1)
         );
+        let versions = format!("select distinct {origin}, __modified_at from {staged}");
+        let (statements, versions) =
+            self.dialect.set_aside(&quoted(&format!("versions_{}", table.key.id())), &versions);
+        self.execute_all(statements).await?;
         let stored_key: Vec<_> = key.iter().map(|column| format!("t.{column}")).collect();
         let misread = format!(
             "select {} from {name} t join ({last_loads}) l using ({origin}, __loaded_at) \
-             join (select distinct {origin}, __modified_at from {staged}) v using ({origin}, __modified_at) \
+             join {versions} v using ({origin}, __modified_at) \
              left join {staged} s on {same_row} where s.__file is null",
             stored_key.join(", ")
         );
@@ -143,6 +154,29 @@ impl TableWrites for SqlSession {
         let counted = self.tally_of(table, files).await?;
         holdings::put(self, &id, corrections(&recorded, &counted)).await
     }
+}
+
+/// The same selections, with each archive's members named one by one.
+async fn with_members_listed(
+    session: &mut SqlSession,
+    table: &str,
+    selections: &[FileRows],
+) -> Result<Vec<FileRows>> {
+    let sql = format!("select distinct __file from {table} where __file >= $1 and __file < $2");
+    let mut listed = Vec::new();
+    for selection in selections {
+        let plain = |file| FileRows { file, with_members: false, row_version: selection.row_version.clone() };
+        if selection.with_members {
+            let prefix = format!("{}{MEMBER_SEPARATOR}", selection.file);
+            let members = session
+                .connection
+                .query(&sql, &[prefix.as_str().into(), past_all_under(&prefix).into()])
+                .await?;
+            listed.extend(members.into_iter().map(|mut row| plain(row.text())));
+        }
+        listed.push(plain(selection.file.clone()));
+    }
+    Ok(listed)
 }
 
 fn selectable(table: &str) -> Selectable<'_> {

@@ -64,7 +64,7 @@ pub trait TableSchemas: Send {
     /// The nearest name to `name` that the Destination lets a table have. The answer never varies.
     fn allowed_name(&self, name: &TableName) -> TableName;
 
-    /// What bounds the size of a row and of a key. The answer never varies.
+    /// What bounds the size of a row and of a key. It varies only with the server's settings.
     fn capacity(&self) -> Capacity;
 
     /// Returns those of the records whose tables are missing or foreign. It only reads, and locks nothing, so the

@@ -1,12 +1,10 @@
 //! Prints the pipeline. No YAML library writes comments.
 
-use blobsluice_config::{LakeUrl, escape_references};
+use blobsluice_config::{DestinationKind, LakeUrl, escape_references};
 use serde_json::Value;
 
 use crate::log::escape_controls;
 use crate::suggest::Rule;
-
-const PASSWORD: &str = "${PGPASSWORD}";
 
 /// `--to`, with a reference for its password, and a path that holds wherever the file is saved.
 pub fn destination(url: &str) -> String {
@@ -26,10 +24,12 @@ pub fn destination(url: &str) -> String {
     }
     let url = escape_references(url);
     let Some((scheme, rest)) = url.split_once("://") else { return url };
+    let is_mysql = DestinationKind::of_url(&url) == Some(DestinationKind::MySql);
+    let password = if is_mysql { "${MYSQL_PWD}" } else { "${PGPASSWORD}" };
     // A password may hold `?` or `/` unescaped, so everything up to the last `@` counts as its.
     let (user, rest) = match rest.rsplit_once('@') {
         Some((account, rest)) => match account.split_once(':') {
-            Some((user, _)) => (format!("{user}:{PASSWORD}@"), rest),
+            Some((user, _)) => (format!("{user}:{password}@"), rest),
             None => (format!("{account}@"), rest),
         },
         None => (String::new(), rest),
@@ -136,6 +136,7 @@ mod tests {
                 "postgres://u@db:5432/x?password=p&sslmode=require",
                 "postgres://u@db:5432/x?password=${PGPASSWORD}&sslmode=require",
             ),
+            ("mysql://u:p@db/x?ssl-mode=required", "mysql://u:${MYSQL_PWD}@db/x?ssl-mode=required"),
             ("delta:s3://b/a:b@c", "delta:s3://b/a:b@c"),
             ("sqlite:/a/${b}.db", "sqlite:/a/$${b}.db"),
         ] {

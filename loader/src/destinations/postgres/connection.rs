@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use blobsluice_model::Fault;
 use blobsluice_model::digest::digest;
+use blobsluice_model::table::Capacity;
 use futures::TryStreamExt;
 use tokio_postgres::Client;
 
@@ -180,6 +181,10 @@ impl Drop for PostgresConnection {
 
 #[async_trait]
 impl Executor for PostgresConnection {
+    fn capacity(&self) -> Capacity {
+        Capacity::PostgresPage
+    }
+
     async fn query(&mut self, sql: &str, parameters: &[Datum]) -> Result<Vec<Row>> {
         let result = self.send_query(sql, parameters).await?;
         self.handle_errors(result).await

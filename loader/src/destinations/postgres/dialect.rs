@@ -1,7 +1,7 @@
 //! PostgreSQL's names, types and SQL.
 
 use blobsluice_model::decimal::LARGEST_EXACT_FLOAT;
-use blobsluice_model::table::{Capacity, Table, TableName};
+use blobsluice_model::table::{Table, TableName};
 use blobsluice_model::types::ColumnType;
 
 use crate::destinations::common::ddl::Ddl;
@@ -40,10 +40,6 @@ impl Naming for PostgresDialect {
             ColumnType::Json => "jsonb",
             ColumnType::Bytes => "bytea",
         }
-    }
-
-    fn capacity(&self) -> Capacity {
-        Capacity::PostgresPage
     }
 }
 

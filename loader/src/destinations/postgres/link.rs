@@ -5,6 +5,10 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio_postgres::Client;
 
+use crate::destinations::server::idle::IdleLinks;
+
+pub static IDLE: IdleLinks<Link> = IdleLinks::new();
+
 /// How long a dropped link may take to sign off. A silent one would take for ever.
 const SIGN_OFF_TIMEOUT: Duration = Duration::from_millis(500);
 

@@ -6,9 +6,8 @@ use std::time::Duration;
 use tokio_postgres::Client;
 
 use super::endpoint::Endpoint;
-use super::idle;
-use super::limits::Turn;
-use super::link::Link;
+use super::link::{IDLE, Link};
+use crate::destinations::server::quota::Turns;
 
 /// A connection that takes longer to roll back is closed instead.
 const ROLLBACK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -18,11 +17,11 @@ pub struct Loan {
     link: Link,
     endpoint: Arc<Endpoint>,
     /// They end only once the connection is back, so that the next in the queue finds it.
-    _turns: [Turn; 2],
+    _turns: Turns,
 }
 
 impl Loan {
-    pub fn new(link: Link, endpoint: Arc<Endpoint>, turns: [Turn; 2]) -> Self {
+    pub fn new(link: Link, endpoint: Arc<Endpoint>, turns: Turns) -> Self {
         Self { link, endpoint, _turns: turns }
     }
 
@@ -31,7 +30,7 @@ impl Loan {
     }
 
     pub fn give_back(self) {
-        idle::put(self.link, self.endpoint);
+        IDLE.put(self.link, &self.endpoint.digest, &self.endpoint.server);
     }
 
     /// Returns at once, so that a destructor can call it.

@@ -2,7 +2,6 @@
 
 mod alter;
 mod catalogue;
-mod certificates;
 mod connection;
 mod copy;
 mod copy_format;
@@ -10,15 +9,11 @@ mod datum;
 mod dialect;
 mod endpoint;
 mod errors;
-mod idle;
-mod limits;
 mod link;
 mod loan;
 mod pool;
 mod privileges;
 mod probe;
-mod registry;
-mod tls;
 mod url;
 mod watchdog;
 

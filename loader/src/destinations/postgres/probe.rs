@@ -13,7 +13,7 @@ use tokio_postgres::{Client, Error, SimpleQueryMessage, SimpleQueryRow};
 
 use super::endpoint::{APPLICATION_NAME, Endpoint};
 use super::errors::is_refusal;
-use super::registry::Registry;
+use crate::destinations::server::registry::Registry;
 
 /// A report is given to everyone who asks within this time.
 const REPORT_LIFETIME: Duration = Duration::from_secs(1);

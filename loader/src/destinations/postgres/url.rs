@@ -12,11 +12,13 @@ use tokio_postgres::Config;
 use tokio_postgres::config::SslMode;
 
 use super::errors::unusable_url;
-use super::tls::{self, TlsSettings, Verification};
+use crate::destinations::server::tls::{FileOptions, TlsSettings, Verification};
 use crate::destinations::url::URL_KEY;
 
 /// These options are read here, since the client knows only three of the modes and none of the files.
 const TLS_OPTIONS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
+const FILE_OPTIONS: FileOptions =
+    FileOptions { authorities: "sslrootcert", certificate: "sslcert", key: "sslkey" };
 
 /// The client's options whose values it checks.
 const CHECKED_OPTIONS: [&str; 12] = [
@@ -57,13 +59,13 @@ pub fn parse(url: &str, resolver: &Resolver) -> Result<(Config, TlsSettings)> {
         None | Some(&"system") => Ok(None),
         Some(path) => {
             let path = percent_decode_str(path).decode_utf8_lossy();
-            tls::read_file(&resolver.secret_file(Path::new(&*path), URL_KEY)?, option).map(Some)
+            FILE_OPTIONS.read(option, &resolver.secret_file(Path::new(&*path), URL_KEY)?).map(Some)
         }
     };
     let (authorities, identity) = (file("sslrootcert")?, file("sslcert")?.zip(file("sslkey")?));
 
     config.ssl_mode(mode).keepalives_idle(Duration::from_secs(30));
-    Ok((config, TlsSettings { verification, authorities, identity }))
+    Ok((config, TlsSettings { options: FILE_OPTIONS, verification, authorities, identity }))
 }
 
 /// Says what is wrong with a URL that the client refused, by giving it each part alone.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use blobsluice_model::{Fault, Result};
 
 use super::endpoint::EndpointReader;
-use super::idle;
+use super::link::IDLE;
 use super::probe::{self, Activity, Prober, Report};
 use crate::transactional::Access;
 
@@ -165,7 +165,7 @@ impl Watchdog {
         let endpoint = self.endpoints.recent();
         // Whatever silenced one connection has most likely silenced the others.
         if finding != Finding::Locked {
-            idle::close_all_to(&endpoint.server);
+            IDLE.close_all_to(&endpoint.server);
         }
         // The backend may never hear that we have left. If it cannot be ended now, rule 10 ends it later.
         if matches!(finding, Finding::Idle | Finding::Locked)

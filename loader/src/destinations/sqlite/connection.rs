@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use blobsluice_model::Fault;
+use blobsluice_model::table::Capacity;
 use rusqlite::Connection;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::block_in_place;
@@ -64,6 +65,10 @@ impl Drop for SqliteConnection {
 
 #[async_trait]
 impl Executor for SqliteConnection {
+    fn capacity(&self) -> Capacity {
+        Capacity::Unbounded
+    }
+
     async fn query(&mut self, sql: &str, parameters: &[Datum]) -> Result<Vec<Row>> {
         self.blocking(|connection| {
             // SQLite numbers its parameters `?1`, `?2` and so on. No name that blobsluice gives has a `$` in it.

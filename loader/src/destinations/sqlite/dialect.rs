@@ -2,7 +2,7 @@
 
 use blobsluice_model::decimal::LARGEST_EXACT_FLOAT;
 use blobsluice_model::moment::spell;
-use blobsluice_model::table::{Capacity, Table, TableName};
+use blobsluice_model::table::{Table, TableName};
 use blobsluice_model::types::ColumnType;
 
 use crate::destinations::common::ddl::Ddl;
@@ -45,10 +45,6 @@ impl Naming for SqliteDialect {
             ColumnType::TimestampTz => "timestamptz",
             ColumnType::Bytes => "blob",
         }
-    }
-
-    fn capacity(&self) -> Capacity {
-        Capacity::Unbounded
     }
 }
 

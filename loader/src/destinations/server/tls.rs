@@ -1,4 +1,4 @@
-//! How much of a server's certificate each `sslmode` checks.
+//! How much of a server's certificate each mode of TLS checks.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -15,10 +15,9 @@ use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use secrecy::{ExposeSecret, SecretSlice};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::certificates::{self, PrivateAuthorities};
-use super::errors::unusable_url;
+use crate::destinations::url::URL_KEY;
 
 /// The content of a PEM file.
 type Pem = SecretSlice<u8>;
@@ -31,6 +30,7 @@ pub enum Verification {
 }
 
 pub struct TlsSettings {
+    pub options: FileOptions,
     pub verification: Verification,
     /// The certificates to trust, in place of the system's.
     pub authorities: Option<Pem>,
@@ -46,16 +46,39 @@ impl TlsSettings {
     }
 }
 
-/// `option` is the URL's option that names the file.
-pub fn read_file(path: &Path, option: &str) -> Result<Pem> {
-    std::fs::read(path).map(Pem::from).map_err(|error| unreadable(option, error))
+/// What a kind of URL calls its options that name files.
+#[derive(Clone, Copy)]
+pub struct FileOptions {
+    pub authorities: &'static str,
+    pub certificate: &'static str,
+    pub key: &'static str,
 }
 
-pub fn connector(settings: &TlsSettings) -> Result<MakeRustlsConnect> {
+impl FileOptions {
+    /// `option` is the one that names the file.
+    pub fn read(self, option: &str, path: &Path) -> Result<Pem> {
+        std::fs::read(path).map(Pem::from).map_err(|error| self.unreadable(option, error))
+    }
+
+    fn certificates(self, option: &str, pem: &Pem) -> Result<Vec<CertificateDer<'static>>> {
+        let certificates = CertificateDer::pem_slice_iter(pem.expose_secret());
+        certificates.collect::<Result<_, _>>().map_err(|error| self.unreadable(option, error))
+    }
+
+    fn unreadable(self, option: &str, error: impl Display) -> Fault {
+        let content = if option == self.key { "a private key with no passphrase" } else { "certificates" };
+        Fault::needs_person(
+            format!("cannot read `{option}`: {error}"),
+            format!("set `{option}` in `{URL_KEY}` to the path of a PEM file that holds {content}"),
+        )
+    }
+}
+
+pub fn client_config(settings: &TlsSettings) -> Result<ClientConfig> {
     let provider = CryptoProvider::get_default().ok_or_else(|| Fault::bug("no TLS provider is installed"))?;
     let (verification, algorithms) = (settings.verification, provider.signature_verification_algorithms);
     let private = match &settings.authorities {
-        Some(pem) => read_certificates(pem, "sslrootcert")?,
+        Some(pem) => settings.options.certificates(settings.options.authorities, pem)?,
         None => Vec::new(),
     };
     let mut roots = RootCertStore::empty();
@@ -69,40 +92,40 @@ pub fn connector(settings: &TlsSettings) -> Result<MakeRustlsConnect> {
         .map_err(Fault::bug)?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(Verifier { verification, roots, private, algorithms }));
-    Ok(MakeRustlsConnect::new(match &settings.identity {
-        Some((certificate, key)) => {
-            builder.with_client_cert_resolver(Arc::new(identity(certificate, key, provider)?))
-        }
+    Ok(match &settings.identity {
+        Some((certificate, key)) => builder.with_client_cert_resolver(Arc::new(identity(
+            settings.options,
+            certificate,
+            key,
+            provider,
+        )?)),
         None => builder.with_no_client_auth(),
-    }))
+    })
 }
 
 /// rustls has its own way to do this, which refuses a certificate of X.509 version 1.
-fn identity(certificate: &Pem, key: &Pem, provider: &CryptoProvider) -> Result<SingleCertAndKey> {
-    let chain = read_certificates(certificate, "sslcert")?;
+fn identity(
+    options: FileOptions,
+    certificate: &Pem,
+    key: &Pem,
+    provider: &CryptoProvider,
+) -> Result<SingleCertAndKey> {
+    let FileOptions { certificate: certificate_option, key: key_option, .. } = options;
+    let chain = options.certificates(certificate_option, certificate)?;
+    let key = PrivateKeyDer::from_pem_slice(key.expose_secret())
+        .map_err(|error| options.unreadable(key_option, error))?;
     let key =
-        PrivateKeyDer::from_pem_slice(key.expose_secret()).map_err(|error| unreadable("sslkey", error))?;
-    let key = provider.key_provider.load_private_key(key).map_err(|error| unreadable("sslkey", error))?;
+        provider.key_provider.load_private_key(key).map_err(|error| options.unreadable(key_option, error))?;
     let certified = chain.first().and_then(|first| certificates::public_key(first).ok());
-    let certified = certified.ok_or_else(|| unreadable("sslcert", "it has no well-formed certificate"))?;
+    let certified = certified
+        .ok_or_else(|| options.unreadable(certificate_option, "it has no well-formed certificate"))?;
     if key.public_key().is_some_and(|own| own != certified) {
-        return Err(unusable_url("`sslkey` does not fit `sslcert`")
-            .with_remedy("set `sslkey` to the key of the certificate in `sslcert`"));
+        return Err(Fault::needs_person(
+            format!("`{URL_KEY}` cannot be used: `{key_option}` does not fit `{certificate_option}`"),
+            format!("set `{key_option}` to the key of the certificate in `{certificate_option}`"),
+        ));
     }
     Ok(CertifiedKey::new(chain, key).into())
-}
-
-fn read_certificates(pem: &Pem, option: &str) -> Result<Vec<CertificateDer<'static>>> {
-    let certificates = CertificateDer::pem_slice_iter(pem.expose_secret());
-    certificates.collect::<Result<_, _>>().map_err(|error| unreadable(option, error))
-}
-
-fn unreadable(option: &str, error: impl Display) -> Fault {
-    let content = if option == "sslkey" { "a private key with no passphrase" } else { "certificates" };
-    Fault::needs_person(
-        format!("cannot read `{option}`: {error}"),
-        format!("set `{option}` in `destination.url` to the path of a PEM file that holds {content}"),
-    )
 }
 
 #[derive(Debug)]

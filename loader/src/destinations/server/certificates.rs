@@ -1,4 +1,4 @@
-//! Certificates that libpq takes and the web's rules refuse: those of X.509 version 1, those that are their own
+//! Certificates that databases' own clients take and the web's rules refuse: those of X.509 version 1, those that are their own
 //! authority, and those with only a common name. PostgreSQL's manual shows how to make all three.
 
 use rustls::client::verify_server_name;
@@ -19,7 +19,7 @@ use x509_cert::{Certificate, Version};
 /// The most certificates that may stand between a server's and an authority's.
 const MAX_INTERMEDIATES: u8 = 6;
 
-/// The certificates of `sslrootcert`. The system's authorities are held to the web's rules.
+/// The authorities that a URL names. The system's authorities are held to the web's rules.
 #[derive(Debug)]
 pub struct PrivateAuthorities {
     roots: Vec<Certificate>,

@@ -1,7 +1,7 @@
-//! Finds the rows that a Destination would refuse for their size, which would fail their whole load.
+//! The rows that are too large for a table of PostgreSQL.
 
 use blobsluice_model::batch::ColumnBuilder;
-use blobsluice_model::table::{Capacity, Table};
+use blobsluice_model::table::Table;
 use blobsluice_model::types::ColumnType;
 
 /// What is left of a page of PostgreSQL's for one row.
@@ -17,13 +17,13 @@ const LONGEST_UNCOMPRESSED: usize = 510;
 const VERSION_BYTES: usize = 100;
 
 /// PostgreSQL's limits on one table.
-pub struct SizeLimits {
+pub struct PostgresTable {
     /// What a row takes without the files' columns. `None` if the table is too narrow to fill a page.
     row_overhead: Option<usize>,
     key_overhead: Option<usize>,
 }
 
-impl SizeLimits {
+impl PostgresTable {
     /// The limits that apply to `table`. `None` if every possible row fits it.
     pub fn of(table: &Table) -> Option<Self> {
         let layout = &table.layout;
@@ -40,7 +40,7 @@ impl SizeLimits {
             key_overhead: table.is_keyed().then_some(8 + usize::from(layout.version) * VERSION_BYTES),
         };
         let has_any = limits.row_overhead.or(limits.key_overhead).is_some();
-        (table.capacity == Capacity::PostgresPage && has_any).then_some(limits)
+        has_any.then_some(limits)
     }
 
     /// The reason, if this row is too large. Each column comes with whether it is of the key.
