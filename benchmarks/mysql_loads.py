@@ -51,7 +51,7 @@ class Server:
     @contextlib.contextmanager
     def database(self) -> Iterator[str]:
         name = f"b{uuid.uuid4().hex}"
-        self.query("mysql", f"create database {name}; set global local_infile = on")
+        self.query("mysql", f"create database {name} character set utf8mb4; set global local_infile = on")
         yield name
         self.query("mysql", f"drop database {name}")
 

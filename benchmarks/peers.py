@@ -98,8 +98,8 @@ def sling_to_postgres(folder: Path, url: str) -> Work:
 
 
 def sling_to_mysql(folder: Path, url: str) -> Work:
-    # With this option, it uses LOAD DATA.
-    return sling_load(folder, f"{url}?allowAllFiles=true", f"{url.rsplit('/', 1)[1]}.root__orders")
+    # It sends INSERTs. With `allow_bulk_import` it uses LOAD DATA, but then loses a row and fails.
+    return sling_load(folder, url, f"{url.rsplit('/', 1)[1]}.root__orders")
 
 
 def pyarrow_to_delta(folder: Path, table: str) -> Work:
