@@ -11,6 +11,8 @@ use super::writer::{FILES, write};
 use crate::datasets::modelled;
 use crate::harness::{Database, Pipeline, Rows, seeded, setting, wait_for};
 
+const FAULTS_PER_CHANGE: u64 = 4;
+
 /// For each file: its versions, whether it has each of its rows once, and the version. The log's is its last line.
 fn versions(db: &Database) -> String {
     let [plain, keyed, marked, log] =
@@ -33,7 +35,10 @@ pub fn strike_and_watch(mut target: Target, mut p: Pipeline) {
         let reader = scope.spawn(|| watch(&Database::at(&p.db.url), &is_over));
         let striking = catch_unwind(AssertUnwindSafe(|| {
             wait_for("the tables", || p.db.try_query(&versions(&p.db)).is_ok());
-            for _ in (0..faults).take_while(|_| !reader.is_finished()) {
+            for number in (0..faults).take_while(|_| !reader.is_finished()) {
+                if number % FAULTS_PER_CHANGE == 0 {
+                    change_columns(&p, number / FAULTS_PER_CHANGE);
+                }
                 target.strike(&mut rng);
                 pause(&mut rng, 100..900);
                 target.thaw_some(&mut rng);
@@ -55,12 +60,19 @@ pub fn strike_and_watch(mut target: Target, mut p: Pipeline) {
         p.db.try_query(&versions(&p.db)).is_ok_and(|it| it == expected)
             && p.db.try_query(&ordered).is_ok_and(|it| it == modelled(&history))
     });
+    let growing = p.db.table("growing.growing_csv");
+    wait_for("every change of columns", || growing.count() == faults.div_ceil(FAULTS_PER_CHANGE));
     wait_for("`verify` to agree", || p.call(&["verify", "--deep"]).status == Some(0));
     println!(
         "{faults} faults, {} writes, {looks} looks, {changes} new versions seen",
         stored.values().sum::<u64>()
     );
     assert!(changes > FILES.len(), "nothing was loaded while the faults struck");
+}
+
+/// Each file adds a column, and widens that of the file before it.
+fn change_columns(p: &Pipeline, number: u64) {
+    p.put(&format!("growing/{number}.csv"), format!("k,c{number},c{}\n{number},1.5,1\n", number + 1));
 }
 
 /// Gives how often it looked, and how many new versions it saw.

@@ -25,6 +25,7 @@ pub fn rules() -> Value {
         {"folder": "ordered", "mapping": "datasets", "settle": "0s"},
         {"folder": "log", "append_only": true},
         {"folder": MARKED, "ready_when": "_SUCCESS", "deleted_files": "remove"},
+        {"folder": "growing"},
     ])
 }
 

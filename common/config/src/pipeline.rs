@@ -314,7 +314,7 @@ mod tests {
         for rest in [
             "destination: postgres://u:hunter2@db/x",
             "destination: {url:postgres://u:hunter2@db/x}",
-            "destination: {url: 'mysql://u:hunter2@db/x'}",
+            "destination: {url: 'oracle://u:hunter2@db/x'}",
             "destination: {url: 'postgres://u:hunter2@db/x}",
             "destination: {url: 'postgres://u:hunter2@db/x', conections: 1}",
         ] {

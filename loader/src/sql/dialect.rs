@@ -152,10 +152,10 @@ pub trait Statements {
         Vec::new()
     }
 
-    /// Gives a `from` item with the rows of a query of a staging table, for a statement that reads that table itself
-    /// too. The statements run first, and may make a temporary table with this quoted name.
-    fn set_aside(&self, _name: &str, query: &str) -> (Vec<Statement>, String) {
-        (Vec::new(), format!("({query})"))
+    /// A statement that puts the rows of a query into a temporary table with this quoted name, and indexes their
+    /// `__file`. `None` if the database joins the query itself well, even beside another read of the same table.
+    fn set_aside(&self, _name: &str, _query: &str) -> Option<String> {
+        None
     }
 
     /// Does what `TableWrites::merge` promises, but for the holdings. `staging::winning_rows` says which staged rows

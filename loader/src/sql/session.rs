@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use blobsluice_model::alert::Alert;
-use blobsluice_model::table::{Capacity, TableName};
+use blobsluice_model::table::{Capacity, Table, TableName};
 
 use super::connection::{Connection, Connector};
 use super::dialect::Dialect;
-use super::names::ledger_table;
+use super::names::{ledger_table, quoted};
 use super::statement::{Datum, Row, Statement};
 use crate::error::Result;
 use crate::transactional::{Access, FileCounts};
@@ -77,6 +77,21 @@ impl SqlSession {
             rows = self.connection.query(&statement.sql, &statement.parameters).await?;
         }
         Ok(rows)
+    }
+
+    /// A `from` item with the rows of a query that has a column `__file`. The statement that uses it must be given
+    /// the same parameters. A transaction may use a `purpose` once for each table.
+    pub async fn joinable(
+        &mut self,
+        table: &Table,
+        purpose: &str,
+        query: &str,
+        parameters: &[Datum],
+    ) -> Result<String> {
+        let name = quoted(&format!("{purpose}_{}", table.key.id()));
+        let Some(create) = self.dialect.set_aside(&name, query) else { return Ok(format!("({query})")) };
+        self.execute(&create, parameters).await?;
+        Ok(name)
     }
 
     /// Runs a query that gives one number. NULL, or no row, reads as 0.

@@ -62,13 +62,14 @@ impl TableChecks for SqlSession {
     }
 
     async fn has_unstaged_versions(&mut self, table: &Table) -> Result<bool> {
+        let versions = format!("select distinct __file, __modified_at from {}", staging_table(table));
+        let versions = self.joinable(table, "staged_versions", &versions, &[]).await?;
         // Two versions of a file can have one modification time, but not one time of loading.
         let sql = format!(
-            "select '' from {} t left join (select distinct __file, __modified_at from {}) s \
+            "select '' from {} t left join {versions} s \
              on s.__file = t.__file and s.__modified_at = t.__modified_at \
              group by t.__file having count(s.__file) < count(*) or count(distinct t.__loaded_at) > 1 limit 1",
-            self.dialect.sql_name(&table.name),
-            staging_table(table)
+            self.dialect.sql_name(&table.name)
         );
         Ok(!self.connection.query(&sql, &[]).await?.is_empty())
     }

@@ -129,19 +129,19 @@ impl TableWrites for SqlSession {
             self.dialect.in_list("__file", 1)
         );
         let versions = format!("select distinct {origin}, __modified_at from {staged}");
-        let (statements, versions) =
-            self.dialect.set_aside(&quoted(&format!("versions_{}", table.key.id())), &versions);
-        self.execute_all(statements).await?;
+        let parameters = [Datum::from_iter(files.iter().cloned())];
+        let last_loads = self.joinable(table, "last_loads", &last_loads, &parameters).await?;
+        let versions = self.joinable(table, "versions", &versions, &[]).await?;
         let stored_key: Vec<_> = key.iter().map(|column| format!("t.{column}")).collect();
         let misread = format!(
-            "select {} from {name} t join ({last_loads}) l using ({origin}, __loaded_at) \
+            "select {} from {name} t join {last_loads} l using ({origin}, __loaded_at) \
              join {versions} v using ({origin}, __modified_at) \
              left join {staged} s on {same_row} where s.__file is null",
             stored_key.join(", ")
         );
         // Some databases let a delete read its own table only through a derived table.
         let sql = format!("delete from {name} where ({key_list}) in (select * from ({misread}) misread)");
-        self.execute(&sql, &[Datum::from_iter(files.iter().cloned())]).await
+        self.execute(&sql, &parameters).await
     }
 
     async fn recount_holdings(&mut self, table: &Table, files: &[String]) -> Result<()> {

@@ -96,6 +96,15 @@ pub fn create_lookup_table(name: &str, columns: &[(&str, ColumnType)]) -> String
     format!("create temporary table {name} ({definitions}{ROW_NUMBER} primary key{index}) {}", options())
 }
 
+/// `query` has a column `__file`.
+pub fn create_table_of_files(name: &str, query: &str) -> String {
+    format!(
+        "create temporary table {name} (row_id bigint auto_increment primary key, __file longtext, \
+         index (__file({INDEXED_PATH}))) {} {query}",
+        options()
+    )
+}
+
 /// They end with that of [`FILE_DIGEST`].
 fn definitions(table: &Table, listed: Vec<(&str, ColumnType)>) -> String {
     let each: String =

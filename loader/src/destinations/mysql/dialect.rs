@@ -170,12 +170,9 @@ impl Statements for MySqlDialect {
         merge::remove_losing_rows(self, table)
     }
 
-    fn set_aside(&self, name: &str, query: &str) -> (Vec<Statement>, String) {
-        let create = format!(
-            "create temporary table {name} (row_id bigint auto_increment primary key) {} {query}",
-            ddl::options()
-        );
-        (vec![create.into()], name.to_owned())
+    /// MySQL opens a temporary table only once in a statement, and neither server indexes a derived table's text.
+    fn set_aside(&self, name: &str, query: &str) -> Option<String> {
+        Some(ddl::create_table_of_files(name, query))
     }
 
     fn merge(&self, table: &Table) -> Vec<Statement> {
