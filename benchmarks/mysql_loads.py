@@ -114,7 +114,9 @@ def beside_the_limit(rig: Rig, title: str, work: Workload) -> None:
                     expect(tuple(map(int, server.query(database, totals).split())), work.totals)
         print(f"{title} into {server.query('mysql', 'select version()').strip()}, in {max(megabytes):.0f} MB:")
     for name, seconds in times.items():
-        print(f"  {name:16} {median(seconds):6.2f} s {median(seconds) / median(times['the limit']):6.2f} times the limit")
+        print(
+            f"  {name:16} {median(seconds):6.2f} s {median(seconds) / median(times['the limit']):6.2f} times the limit"
+        )
     shutil.rmtree(work.folder)
 
 

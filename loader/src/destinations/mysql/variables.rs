@@ -35,7 +35,8 @@ impl Server {
         let mut row = link.query(sql.as_bytes()).await?.rows.pop().ok_or_else(Failure::garbled)?;
         let version = row.text();
         let is_mariadb = version.contains("MariaDB");
-        if release(&version) < Vec::from(if is_mariadb { OLDEST_MARIADB } else { OLDEST_MYSQL }) {
+        let oldest = if is_mariadb { OLDEST_MARIADB } else { OLDEST_MYSQL };
+        if release(&version) < oldest {
             let cause = format!("the server is of version {}", version.escape_debug());
             return Err(Failure::Unfit {
                 cause,
@@ -91,6 +92,7 @@ impl Server {
 }
 
 /// The numbers at the start of a version such as `10.11.6-MariaDB`.
-fn release(version: &str) -> Vec<u32> {
-    version.split(['.', '-']).map_while(|part| part.parse().ok()).collect()
+fn release(version: &str) -> [u32; 3] {
+    let mut numbers = version.split(['.', '-']).map_while(|part| part.parse().ok());
+    std::array::from_fn(|_| numbers.next().unwrap_or(0))
 }
