@@ -26,7 +26,8 @@ Entry = tuple[str, bytes, int]
 
 
 def build(features: str) -> Path:
-    command = ["cargo", "build", "--release", "--locked", "--features", features, "--message-format=json-render-diagnostics"]
+    command = ["cargo", "build", "--release", "--locked", "--features", features]
+    command += ["--message-format=json-render-diagnostics"]
     lines = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout.splitlines()
     return Path(next(message["executable"] for message in map(json.loads, lines) if message.get("executable")))
 

@@ -1,11 +1,11 @@
-//! Lakes, PGP, alerts, expected arrivals and changes to tables, all without YAML.
+//! Lakes, MySQL, PGP, alerts, expected arrivals and changes to tables, all without YAML.
 
 use std::fs;
 use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
-use super::rig::Console;
+use super::rig::{Console, config_of};
 use crate::harness::{Azurite, Gpg, Lake, Mock, Pipeline, wait_for};
 
 #[test]
@@ -35,6 +35,35 @@ fn the_form_sets_up_a_lake_in_azure_for_files_under_pgp() {
     console.test_and_save();
     console.sees(&["Files loaded\n1"]);
     wait_for("the lake's row", || p.table().count() == 1);
+}
+
+#[test]
+fn the_form_sets_up_mysql_and_its_pages_count_rows_and_search_rejects() {
+    let p = Pipeline::mysql();
+    p.put("a.csv", "id\n1\n2\n3,Öl\n4,tea\n");
+    let console = Console::empty(&p);
+    let mut config = config_of(&p);
+    config["destination"] = json!({});
+    console.go("new");
+    console.paste(&config.to_string());
+    console.holds("name", "test");
+    console.press("Next");
+    console.choose("destination kind", "mysql");
+    console.fill("destination.url", &p.db.url.replace(":hunter2", ""));
+    console.fill("destination.url password", "wrong");
+    console.press("Next");
+    console.marks("destination.url", "denied");
+    console.fill("destination.url password", "hunter2");
+    console.test_and_save();
+    console.sees(&["Files loaded\n1"]);
+    assert_eq!(p.table().count(), 2);
+    console.press("Tables");
+    console.sees(&["2 rows"]);
+    let found = console.api("GET", "pipelines/test/rejects?search=%C3%B6l", "").json();
+    assert_eq!(
+        (found["rejects"].as_array().unwrap().len(), &found["rejects"][0]["raw"]),
+        (1, &json!("3,Öl"))
+    );
 }
 
 #[test]
