@@ -151,3 +151,11 @@ fn retype_changes_nothing_if_a_value_is_beyond_its_new_type() {
     p.call(&["retype", "--table", "root_csv"]).expect(1).mentions(&["line 3 of a.csv", &long, "30 after"]);
     assert_eq!(p.table().values("n"), ["1", &long]);
 }
+
+#[test]
+fn a_name_that_no_file_could_have_is_cut() {
+    let mut p = Pipeline::mysql();
+    p.rule(json!({"schema": "ت".repeat(30), "table": "ق".repeat(30)}));
+    p.load("a.csv", "k\n1\n");
+    p.call(&["verify", "--deep"]).expect(0).mentions(&["1 row"]);
+}

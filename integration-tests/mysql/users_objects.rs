@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::assert_nothing_is_pending;
-use crate::harness::{Database, Pipeline, wait_for};
+use crate::harness::{Database, MySql, Pipeline, wait_for};
 
 #[test]
 fn a_warning_fails_the_file_and_stores_nothing() {
@@ -93,4 +93,71 @@ fn a_view_or_a_foreign_key_stops_a_drop_by_name() {
     p.db.query("drop table child");
     p.call(&["drop", "--yes"]).expect(0);
     assert_eq!(p.db.tables(), [""; 0]);
+}
+
+#[test]
+fn a_write_to_a_users_column_that_misses_the_copy_is_kept_and_named() {
+    let p = Pipeline::mysql();
+    p.load("a.csv", "k\n1\n");
+    p.db.query("alter table root__root_csv add mine int");
+    let reader = Database::at(&p.db.url);
+    reader.query("begin");
+    reader.query("select * from root__root_csv");
+    p.put("b.csv", "k\n2.5\n");
+    let sync = p.start(&["sync"]);
+    let renaming =
+        "select id from information_schema.processlist where db = database() and info like 'rename table%'";
+    wait_for("the copy to be done", || !p.db.query(renaming).is_empty());
+    p.db.query("update root__root_csv set mine = 42");
+    reader.query("commit");
+    let outcome = sync.finish().expect(0);
+    let kept = p.db.column("select table_name from information_schema.tables where table_schema = database() and table_name like '%draft%'");
+    outcome.mentions(&["your own columns", &kept[0]]);
+    assert_eq!(p.db.column(&format!("select mine from {}", kept[0])), ["42"]);
+    p.load("c.csv", "k\nx\n");
+    assert_eq!(p.db.column(&format!("select mine from {}", kept[0])), ["42"]);
+    p.db.query(&format!("drop table {}", kept[0]));
+    assert_nothing_is_pending(&p);
+}
+
+#[test]
+fn a_widening_keeps_a_columns_comment_not_null_and_check() {
+    let p = Pipeline::mysql();
+    p.load("a.csv", "k,v\n1,a\n");
+    p.db.query("alter table root__root_csv modify k bigint not null comment 'it''s mine' check (k > 0)");
+    p.put("b.csv", "k,v\n2.5,b\n");
+    if MySql::is_mariadb() {
+        p.failing_sync().mentions(&["b.csv", "make it a constraint of the table"]);
+        p.db.query("alter table root__root_csv modify k bigint not null comment 'it''s mine'");
+        p.db.query("alter table root__root_csv add constraint positive check (k > 0)");
+    }
+    p.sync();
+    p.put("c.csv", "k,v\n-1,c\n");
+    p.failing_sync().mentions(&["c.csv"]);
+    let described = "select is_nullable, column_comment from information_schema.columns where table_schema = database() and column_name = 'k'";
+    assert_eq!(p.db.query(described), [["NO", "it's mine"]]);
+    assert_eq!(p.table().values("v"), ["a", "b"]);
+}
+
+#[test]
+fn a_foreign_key_in_another_database_is_named_or_explained() {
+    for (is_visible, words) in [(true, "the foreign key parent"), (false, "perhaps from another database")] {
+        let mut p = Pipeline::mysql();
+        p.rule(json!({"key": "k"}));
+        p.load("a.csv", "k,v\n1,1\n");
+        let (administrator, user) = (MySql::shared().administrator(), super::user(&p).to_owned());
+        administrator.query(&format!("create database {user}x"));
+        administrator.query(&format!(
+            "create table {user}x.child (k bigint, constraint parent foreign key (k) references {user}.root__root_csv (k))"
+        ));
+        if is_visible {
+            administrator.query(&format!("grant all on {user}x.* to {user}"));
+        }
+        p.put("b.csv", "k,v\n2,x\n");
+        p.failing_sync().mentions(&[words]);
+        administrator.query(&format!("drop database {user}x"));
+        p.sync();
+        assert_eq!(p.table().values("v"), ["1", "x"]);
+        assert_nothing_is_pending(&p);
+    }
 }

@@ -57,8 +57,9 @@ impl MySqlTable {
         let mut bytes = 0;
         for (kind, value, field) in values.clone() {
             if let Some(limit) = MySqlLimits::exceeded_by(kind, value) {
+                let or_float = if kind == ColumnType::Decimal { ", or as `float` to round it" } else { "" };
                 return Some(format!(
-                    "the value of {} is beyond what the Destination holds: {limit}; declare the column as `text`",
+                    "the value of {} is beyond what the Destination holds: {limit}; declare the column as `text`{or_float}",
                     field.name
                 ));
             }

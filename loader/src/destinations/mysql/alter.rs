@@ -9,6 +9,7 @@ use blobsluice_model::types::ColumnType;
 use super::columns::{FILE_DIGEST, definition, primary_key};
 use super::dialect::MySqlDialect;
 use super::inventory::StoredColumn;
+use super::text::literal;
 use crate::sql::names::{conversion_table, quoted};
 use crate::sql::{Alteration, Expressions, Naming, clash_with_user_column, columns};
 
@@ -16,6 +17,8 @@ pub struct Plan {
     /// Those of one ALTER TABLE.
     pub clauses: Vec<String>,
     pub added: Vec<String>,
+    /// The user's own columns that hold values.
+    pub users: Vec<String>,
     /// Each quoted column that keeps its values, with its new value in terms of the old row `t`.
     copied: Vec<(String, String)>,
     changes_values: bool,
@@ -26,33 +29,35 @@ impl Plan {
     pub fn new(actual: &[StoredColumn], from: &Table, to: &Table, alteration: Alteration) -> Result<Self> {
         let mut recorded: HashMap<_, _> = columns::all(from).into_iter().collect();
         let old = |name: &str| format!("t.{}", quoted(name));
-        let users = actual
+        let users: Vec<_> = actual
             .iter()
-            .filter(|column| !column.is_generated && !recorded.contains_key(column.name.as_str()));
-        let copied = users
-            .map(|column| column.name.as_str())
-            .chain([FILE_DIGEST])
-            .map(|name| (quoted(name), old(name)));
+            .filter(|column| !column.is_generated && !recorded.contains_key(column.name.as_str()))
+            .map(|column| column.name.clone())
+            .collect();
+        let copied =
+            users.iter().map(String::as_str).chain([FILE_DIGEST]).map(|name| (quoted(name), old(name)));
         let rebuilds = alteration == Alteration::Rebuild;
         let mut plan = Self {
             clauses: Vec::new(),
             added: Vec::new(),
             copied: copied.collect(),
+            users,
             changes_values: rebuilds,
         };
 
-        let exists = |name: &str| actual.iter().any(|column| column.name.to_lowercase() == name);
+        let find = |name: &str| actual.iter().find(|column| column.name.to_lowercase() == name);
         for (position, (name, kind)) in columns::all(to).into_iter().enumerate() {
             let wanted = definition(to, name, kind);
-            match (exists(name), recorded.remove(name)) {
-                (false, _) => {
+            match (find(name), recorded.remove(name)) {
+                (None, _) => {
                     plan.clauses.push(format!("add column {wanted}"));
                     plan.added.push(name.to_owned());
                 }
-                (true, None) => return Err(clash_with_user_column(name, to)),
-                (true, Some(old_kind)) => {
-                    if rebuilds || wanted != definition(from, name, old_kind) {
-                        plan.clauses.push(format!("modify column {wanted}"));
+                (Some(_), None) => return Err(clash_with_user_column(name, to)),
+                (Some(column), Some(old_kind)) => {
+                    let defined = definition(from, name, old_kind);
+                    if rebuilds || wanted != defined {
+                        plan.clauses.push(modify(column, &defined, &wanted));
                     }
                     let value = new_value(&old(name), old_kind, kind, position, alteration);
                     plan.changes_values |= value != old(name);
@@ -63,7 +68,7 @@ impl Plan {
         plan.clauses.extend(
             recorded
                 .into_keys()
-                .filter(|name| exists(name))
+                .filter(|name| find(name).is_some())
                 .map(|name| format!("drop column {}", quoted(name))),
         );
         if primary_key(from) != primary_key(to) {
@@ -89,6 +94,14 @@ impl Plan {
             values.join(", ")
         )
     }
+}
+
+/// MODIFY replaces a column's whole definition, so this repeats what a user has added to it.
+fn modify(column: &StoredColumn, defined: &str, wanted: &str) -> String {
+    let allows_null = |definition: &str| !definition.contains(" not null");
+    let not_null =
+        if !column.is_nullable && allows_null(defined) && allows_null(wanted) { " not null" } else { "" };
+    format!("modify column {wanted}{not_null} comment {}", literal(&column.comment))
 }
 
 fn new_value(

@@ -7,9 +7,10 @@ use blobsluice_model::Fault;
 use blobsluice_model::table::{Table, TableName};
 
 use super::alter::Plan;
+use super::checksum::Checksum;
 use super::client::{Client, Objection};
 use super::connection::MySqlConnection;
-use super::errors::{NO_SUCH_TABLE, describe};
+use super::errors::{NO_SUCH_TABLE, ROW_TOO_LARGE, describe};
 use super::inventory::{self, Dependent};
 use super::names::{identifier, stored, table_name};
 use super::pending::{self, Claimant, Pending, Step};
@@ -110,7 +111,7 @@ impl Catalogue for MySqlConnection {
         match plan.only_adds_columns() {
             true if plan.added.is_empty() => Ok(()),
             true if !self.has_written => self.add_columns(to, marker, plan).await,
-            _ => self.replace_by_draft(to, marker, &plan, alteration).await,
+            _ => self.replace_by_draft(from, to, marker, &plan, alteration).await,
         }
     }
 
@@ -192,6 +193,7 @@ impl MySqlConnection {
     /// Fills a copy that has the new columns. It stands in for the table, and takes its place after the commit.
     async fn replace_by_draft(
         &mut self,
+        from: &Table,
         to: &Table,
         marker: &str,
         plan: &Plan,
@@ -212,27 +214,36 @@ impl MySqlConnection {
             return Err(error);
         }
         beside.give_back().await;
+        let mut copied = None;
         if alteration != Alteration::Rebuild {
-            let copy = stored(&plan.copy(to, &draft));
-            self.client().await?.ask(&copy).await?.map_err(|objection| unconvertible(to, objection))?;
+            let (client, copy) = (self.client().await?, stored(&plan.copy(to, &draft)));
+            client.ask(&copy).await?.map_err(|objection| unconvertible(to, objection))?;
+            if !plan.users.is_empty() {
+                let key = crate::sql::columns::key_names(from).into_iter().map(str::to_owned);
+                copied = Some(Checksum::of(client, &table, key.chain(plan.users.clone()).collect()).await?);
+            }
         }
         self.stand_ins.insert(quoted(&table), quoted(&draft));
-        self.keep(change, Some(Step::Swap { table, marker, draft })).await
+        self.keep(change, Some(Step::Swap { table, marker, draft, copied })).await
     }
 }
 
 async fn make_draft(beside: &mut Client, to: &Table, draft: &str, plan: &Plan) -> Result<()> {
     privileges::require_all(&beside.endpoint).await?;
-    beside
-        .run(&format!("create table {} like {}", identifier(draft), identifier(&table_name(&to.name))))
-        .await?;
+    let table = table_name(&to.name);
+    beside.run(&format!("create table {} like {}", identifier(draft), identifier(&table))).await?;
     match beside.ask(&stored(&format!("alter table {} {}", quoted(draft), plan.clauses.join(", ")))).await? {
-        Err(Objection::Warning(note)) if note.code == INDEX_SHORTENED => Ok(()),
+        Err(Objection::Warning(note)) if note.code == INDEX_SHORTENED => {}
         Err(objection) if BLOCKED.contains(&objection.refusal().code) => {
-            Err(blocked(to, &describe(objection.refusal())))
+            return Err(blocked(to, &describe(objection.refusal())));
         }
-        answer => Ok(answer.map(drop)?),
+        answer => answer.map(drop)?,
     }
+    if inventory::count_checks(beside, draft).await? < inventory::count_checks(beside, &table).await? {
+        let cause = format!("table {} needs a change, which would remove a column's CHECK", to.name);
+        return Err(Fault::bad_file(cause, "drop that check, or make it a constraint of the table").into());
+    }
+    Ok(())
 }
 
 fn blocked(table: &Table, reason: &str) -> Error {
@@ -242,8 +253,9 @@ fn blocked(table: &Table, reason: &str) -> Error {
 }
 
 fn unconvertible(table: &Table, objection: Objection) -> Error {
+    let has_own_remedy = objection.refusal().code == ROW_TOO_LARGE;
     match Error::from(objection) {
-        Error::Fault(fault) if fault.class == blobsluice_model::Class::BadFile => {
+        Error::Fault(fault) if fault.class == blobsluice_model::Class::BadFile && !has_own_remedy => {
             let cause =
                 format!("a stored row of {} does not fit its new columns: {}", table.name, fault.cause);
             Fault::bad_file(

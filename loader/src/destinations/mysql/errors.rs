@@ -12,6 +12,9 @@ use crate::error::Error;
 pub const DATABASE_DENIED: u16 = 1044;
 pub const TABLE_DENIED: u16 = 1142;
 pub const NO_SUCH_TABLE: u16 = 1146;
+pub const ROW_TOO_LARGE: u16 = 1118;
+/// The refusals to drop a table that a foreign key refers to.
+pub const STILL_REFERRED_TO: [u16; 3] = [1217, 1451, 3730];
 /// The refusals of LOAD DATA LOCAL, by MySQL and by old and new MariaDB.
 pub const NO_LOCAL_INFILE: [u16; 3] = [3948, 1148, 4166];
 /// The warnings that say nothing of any value: that some syntax is deprecated, and that a table's longest possible row
@@ -94,7 +97,7 @@ fn known_error(refusal: &Refusal) -> Option<Error> {
         1153 | 1301 => Fault::bad_file(cause, "raise the server's `max_allowed_packet`"),
         // The names of the columns are too long together.
         1117 => Fault::bad_file(cause, "drop some columns in `columns`, or give them shorter names"),
-        1118 => Fault::bad_file(
+        ROW_TOO_LARGE => Fault::bad_file(
             cause,
             "drop some columns in `columns`; or, for a table of about 200 text columns or more, turn the server's `innodb_strict_mode` off or grant SESSION_VARIABLES_ADMIN",
         ),

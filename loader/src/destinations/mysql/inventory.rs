@@ -16,6 +16,8 @@ pub struct StoredColumn {
     /// As `Naming::type_name` spells it, unless someone has changed it.
     pub type_name: String,
     pub is_generated: bool,
+    pub is_nullable: bool,
+    pub comment: String,
 }
 
 /// The ownership marker of the table or view, which is empty if it has none. `None` if nothing has the name.
@@ -59,7 +61,7 @@ pub async fn marked_tables(client: &mut Client) -> Result<HashSet<MarkedTable>> 
 pub async fn columns(client: &mut Client, table: &str) -> Result<Vec<StoredColumn>> {
     let mut columns = Vec::new();
     for mut row in client.run(&format!("show full columns from {}", identifier(table))).await? {
-        let [name, reported, collation, _nullable, _key, _default, extra] =
+        let [name, reported, collation, nullable, _key, _default, extra, _privileges, comment] =
             std::array::from_fn(|_| row.text());
         let mut type_name = plain_type(&reported).to_owned();
         // Under any other collation, two keys could become one.
@@ -71,9 +73,20 @@ pub async fn columns(client: &mut Client, table: &str) -> Result<Vec<StoredColum
             name: restored(&name),
             type_name,
             is_generated,
+            is_nullable: nullable == "YES",
+            comment,
         }));
     }
     Ok(columns)
+}
+
+pub async fn count_checks(client: &mut Client, table: &str) -> Result<usize> {
+    let sql = format!(
+        "select 1 from information_schema.table_constraints where table_schema = {} and table_name = {} and constraint_type = 'CHECK'",
+        literal(&client.server.database),
+        literal(&stored(table))
+    );
+    Ok(client.run_despite_warnings(&sql).await?.len())
 }
 
 /// Things of a user's that are tied to a table.
@@ -103,7 +116,9 @@ pub async fn dependent(client: &mut Client, table: &str, kinds: &[Dependent]) ->
             ),
             Dependent::OthersForeignKey => (
                 "foreign key",
-                format!("{keys} where constraint_schema = {database} and referenced_table_name = {name}"),
+                format!(
+                    "{keys} where unique_constraint_schema = {database} and referenced_table_name = {name}"
+                ),
             ),
             Dependent::View => {
                 let mention = literal(&format!("`{}`.`{}`", client.server.database, stored(table)));

@@ -3,6 +3,7 @@
 mod alter;
 mod bulk;
 mod catalogue;
+mod checksum;
 mod client;
 mod columns;
 mod connection;

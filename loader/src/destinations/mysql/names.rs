@@ -6,13 +6,18 @@ use blobsluice_model::table::TableName;
 use crate::sql::names::quoted;
 
 const MAX_NAME_CHARACTERS: usize = 64;
+/// A table's name is that of its files, which have 255 bytes with their extension.
+const MAX_FILE_NAME_BYTES: usize = 245;
 /// From UTF-16's surrogates to as many characters for private use, which no normalised name has.
 const SURROGATE_SHIFT: u16 = 0x800;
 
 /// A database has no schemas, so the schema is part of the name.
 pub fn table_name(name: &TableName) -> String {
     let joined = format!("{}__{}", name.schema, name.name);
-    if joined.encode_utf16().count() <= MAX_NAME_CHARACTERS { joined } else { tagged(&joined, &joined) }
+    // In a file's name, the server spells a letter such as `ت` as `@062a`.
+    let file_name_bytes: usize = joined.encode_utf16().map(|unit| if unit < 0x80 { 1 } else { 5 }).sum();
+    let fits = joined.encode_utf16().count() <= MAX_NAME_CHARACTERS && file_name_bytes <= MAX_FILE_NAME_BYTES;
+    if fits { joined } else { tagged(&joined, &joined) }
 }
 
 /// A character beyond the first plane becomes two for private use.

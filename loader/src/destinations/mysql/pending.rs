@@ -8,9 +8,10 @@ use blobsluice_model::Fault;
 use blobsluice_model::digest::digest;
 use serde::{Deserialize, Serialize};
 
+use super::checksum::Checksum;
 use super::client::{Client, Lender, Objection};
 use super::ddl::ledger_name;
-use super::errors::NO_SUCH_TABLE;
+use super::errors::{NO_SUCH_TABLE, STILL_REFERRED_TO};
 use super::inventory::{self, bears, marker_of};
 use super::locks::plain_lock;
 use super::names::identifier;
@@ -42,6 +43,8 @@ pub enum Step {
         table: String,
         marker: String,
         draft: String,
+        /// That of the user's own columns as they were copied, if there are any.
+        copied: Option<Checksum>,
     },
 }
 
@@ -67,7 +70,9 @@ impl Step {
                     .await
             }
             Self::DropColumns { .. } | Self::Rename { .. } => Ok(()),
-            Self::Swap { table, marker, draft } => swap(client, table, marker, draft).await,
+            Self::Swap { table, marker, draft, copied } => {
+                swap(client, table, marker, draft, copied.as_ref()).await
+            }
         }
     }
 }
@@ -97,7 +102,13 @@ async fn drop_empty_columns(client: &mut Client, table: &str, columns: &[String]
     }
 }
 
-async fn swap(client: &mut Client, table: &str, marker: &str, draft: &str) -> Result<()> {
+async fn swap(
+    client: &mut Client,
+    table: &str,
+    marker: &str,
+    draft: &str,
+    copied: Option<&Checksum>,
+) -> Result<()> {
     let old = format!("{draft}_old");
     if bears(client, table, marker).await? && marker_of(client, draft).await?.is_some() {
         let [name, old, draft] = [table, &old, draft].map(identifier);
@@ -105,6 +116,18 @@ async fn swap(client: &mut Client, table: &str, marker: &str, draft: &str) -> Re
     }
     // The draft is still there if someone has dropped the table, whose files are then loaded again.
     drop_if_marked(client, draft, marker).await?;
+    // No lock spans the commit and the rename, so a user can have written to the old table.
+    if let Some(copied) = copied
+        && bears(client, &old, marker).await?
+        && !copied.matches(client, &old).await?
+    {
+        tracing::warn!(
+            "your own columns in {table} were written while it was copied, and it lacks those writes; \
+             take them from {old}, and then drop that table"
+        );
+        let comment = literal(&format!("{table} before a change, with later writes to your own columns"));
+        change(client, &old, &format!("alter table {} comment = {comment}", identifier(&old))).await?;
+    }
     drop_if_marked(client, &old, marker).await
 }
 
@@ -114,6 +137,13 @@ pub async fn change(client: &mut Client, table: &str, statement: &str) -> Result
     client.run("set lock_wait_timeout = 1").await?;
     let answer = client.ask(statement).await?;
     client.run(&format!("set lock_wait_timeout = {LOCK_TIMEOUT}")).await?;
+    if answer.as_ref().is_err_and(|objection| STILL_REFERRED_TO.contains(&objection.refusal().code)) {
+        let cause =
+            format!("table {table} has to go, and a foreign key refers to it, perhaps from another database");
+        return Err(
+            Fault::needs_person(cause, "drop that key, and make it again once the change is done").into()
+        );
+    }
     match answer.map_err(Error::from) {
         // No load holds the table, so a user does. Trying again at once would keep stalling its readers.
         Err(Error::Locked) => {
