@@ -7,7 +7,8 @@
  *   seconds_left: number | null}} Progress
  * @typedef {{rule: number, column: string | null, value: string | null, newest: string | null, every: string}} Late
  * @typedef {{name: string, generation: number, health: string, backlog: number, scanned_at: string | null,
- *   loaded_at: string | null, is_scanning?: boolean, progress: Progress | null, faults: Fault[], late?: Late[]}} Pipeline
+ *   loaded_at: string | null, is_scanning?: boolean, progress: Progress | null, faults: Fault[], late?: Late[],
+ *   warnings?: string[]}} Pipeline
  * @typedef {{files: Record<string, number>, rows_rejected: number, deletions_held: number}} Census
  * @typedef {{pipeline: Pipeline, destination: string, file: string | null, census: Census | null,
  *   census_fault: Fault | null}} Standing
@@ -31,7 +32,7 @@
  * @typedef {{file: string, rule: number, table: string, findings: {name: string, value: string}[], columns: Column[],
  *   rows: (string | null)[][], rejects: Reject[], warnings: string[], fixes?: Fix[][], deletes?: number}} Preview
  * @typedef {{folder: string, format: string, files: number, bytes: number, first_files: string[],
- *   first_tables: string[], previews: Preview[]}} RuleCheck
+ *   first_tables: string[], named_tables?: string[], previews: Preview[]}} RuleCheck
  * @typedef {{rules: RuleCheck[], is_partial: boolean, listing_failed: boolean, warnings?: string[], files_sampled: number,
  *   table_changes?: string[], failures: Failure[], errors: Fault[]}} Check
  * @typedef {{may_act: boolean, needs_token: boolean}} Session

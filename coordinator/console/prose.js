@@ -21,9 +21,12 @@ const BUTTONS = new Map([
   ["blobsluice list", "Pipelines"],
 ]);
 
+/** For a pipeline that has no table yet. @param {string} text */
+export const withoutRebuild = (text) => text.replace(/(; then|, and) run `resync --rebuild`$/, "");
+
 /** What stands between backticks is code. @param {string} text */
 export function prose(text) {
-  const parts = text.split("`");
+  const parts = text.replace(/^Rules\[(\d+)\] /, (_, index) => `Rule ${Number(index) + 1} `).split("`");
   const buttonAt = (/** @type {number} */ index) => BUTTONS.get(parts[index]?.replace(/^retype .*/, "retype") ?? "");
   return parts.map((part, index) => {
     if (index % 2 === 0) return buttonAt(index + 1) ? part.replace(/\brun $/, "use ").replace(/\bRun $/, "Use ") : part;

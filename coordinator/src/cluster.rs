@@ -188,6 +188,7 @@ impl Cluster {
             progress: activity.and_then(|activity| activity.progress(files_left, bytes_left, Utc::now())),
             faults,
             late: late.into_iter().flatten().cloned().flat_map(Late::unpack).collect(),
+            warnings: self.reports_on(name).flat_map(|report| report.warnings.clone()).collect(),
         }
     }
 

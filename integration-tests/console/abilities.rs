@@ -162,3 +162,49 @@ fn a_table_is_retyped_renamed_and_dropped() {
     console.sees(&["No tables"]);
     assert_eq!(p.db.tables(), [""; 0]);
 }
+
+#[test]
+fn a_rename_reaches_a_rule_that_has_no_file_and_says_beforehand_when_it_cannot() {
+    let mut p = Pipeline::sqlite();
+    let shared = |folder| json!({"folder": folder, "format": "csv", "schema": "s", "table": "t"});
+    p.config["rules"] = json!([shared("a/"), shared("b/"), {"folder": "c/", "format": "csv", "schema": "s", "mapping": "files"}]);
+    ["a/1.csv", "c/x.csv"].iter().for_each(|name| p.put(name, "id\n1\n"));
+    let console = Console::running(&p);
+    console.sees(&["Files loaded\n2"]);
+    console.press("Tables");
+    console.click("//summary[@id = 'table s.t']");
+    console.click("//button[@id = 'Rename s.t']");
+    console.fill("to", "s.u");
+    console.click("//dialog//button[. = 'Rename']");
+    console.notes("good", "s.u");
+    p.put("b/1.csv", "id\n2\n");
+    console.press("Sync now");
+    wait_for("the other rule's file", || p.db.table("s.u").count() == 2);
+
+    console.click("//summary[@id = 'table s.x']");
+    console.click("//button[@id = 'Rename s.x']");
+    console.notes("warn", "will be left paused");
+    console.fill("to", "s.y");
+    console.click("//dialog//button[. = 'Rename']");
+    console.notes("warn", "ahead of any rule that feeds several tables");
+    console.shows_health("paused");
+}
+
+#[test]
+fn rows_that_a_new_mask_cannot_reach_are_shown_as_a_warning() {
+    let p = Pipeline::sqlite();
+    ["1.csv", "2.csv"].iter().for_each(|name| p.put(name, "id,email\n1,a@b.c\n"));
+    let console = Console::running(&p);
+    console.sees(&["Files loaded\n2"]);
+    p.remove("1.csv");
+    console.press("Edit");
+    console.press("6. Test and save");
+    console.press("email");
+    console.notes("warn", "They keep their clear values");
+    console.choose("stored", "mask");
+    console.press("Apply");
+    console.finds("//*[not(@inert)]/section//table[@class = 'sample' and not(contains(., 'a@b.c'))]");
+    console.test_and_save();
+    console.shows_health("warnings");
+    console.notes("warn", "1.csv: column email is now masked or dropped");
+}

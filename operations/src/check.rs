@@ -91,6 +91,9 @@ pub struct RuleCheck {
     pub bytes: u64,
     pub first_files: Vec<String>,
     pub first_tables: BTreeSet<String>,
+    /// The tables that the rule names, even if it has no file now.
+    #[serde(default)]
+    pub named_tables: Vec<String>,
     pub previews: Vec<Preview>,
 }
 
@@ -178,9 +181,15 @@ impl Operator {
     /// `tables` gives those that exist.
     pub(crate) async fn sample(&self, tables: impl Future<Output = Vec<Table>>) -> Sampled {
         let started = Instant::now();
-        let rules = self.pipeline.rules().iter().map(|rule| RuleCheck {
+        let rules = self.pipeline.rules().iter().enumerate().map(|(index, rule)| RuleCheck {
             folder: rule.folder.clone(),
             format: rule.formats.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+            named_tables: self
+                .pipeline
+                .fixed_tables(index)
+                .iter()
+                .map(|it| format!("{}.{}", it.schema, it.name))
+                .collect(),
             ..RuleCheck::default()
         });
         let mut report = CheckReport { rules: rules.collect(), ..CheckReport::default() };

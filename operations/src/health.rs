@@ -1,5 +1,7 @@
 //! The health of a running pipeline. A coordinator works it out, and adds it to the report of `status`.
 
+use std::collections::BTreeSet;
+
 use blobsluice_model::Fault;
 use blobsluice_model::alert::Late;
 use chrono::{DateTime, Utc};
@@ -26,6 +28,9 @@ pub struct PipelineView {
     /// The rules and partners that do not keep to their `expect`.
     #[serde(default)]
     pub late: Vec<Late>,
+    /// The first warnings of the latest scans, such as that a deleted file's rows have escaped a mask.
+    #[serde(default)]
+    pub warnings: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]

@@ -21,8 +21,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::ledger_pages::ledger_pages;
 use crate::listed::ListedFiles;
 
-const REMEDY: &str =
-    "put the files back, or run `sync --allow-deletes`, or press Allow deletes in the console";
+const REMEDY: &str = "put the files back, or run `sync --allow-deletes`";
 /// A file that was loaded after the listing had passed it only seems to be gone. So many are looked for again.
 const MAX_CONFIRMED: usize = 256;
 

@@ -29,6 +29,8 @@ const PREPARED_FOR: Duration = Duration::from_secs(1);
 const SCAN_JITTER: f64 = 0.1;
 /// A shard with fewer files fits on one page of any cloud's listing.
 const PAGE_FILES: u64 = 1000;
+/// So many go into each heartbeat. The log has them all.
+const MAX_WARNINGS: usize = 20;
 
 pub struct Watcher {
     pub scanner: Scanner,
@@ -59,6 +61,8 @@ struct State {
     /// This node's part of each shard that it has a part in, and the task that scans it.
     assigned: BTreeMap<Shard, (Prefixes, AbortOnDropHandle<Option<()>>)>,
     schedules: BTreeMap<Shard, Arc<Schedule>>,
+    /// Those of each shard's last scan.
+    warnings: BTreeMap<Shard, BTreeSet<String>>,
 }
 
 /// What the regular scans and the rescans of one shard share.
@@ -75,8 +79,6 @@ struct Schedule {
 struct EarlierScans {
     has_succeeded: bool,
     queued: QueuedWrites,
-    /// Those of the last scan. The next logs only those that are new.
-    warnings: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -152,6 +154,13 @@ impl Watcher {
     /// The faults that now stop a source, a shard or a trigger.
     pub fn faults(&self) -> Vec<Fault> {
         self.job_faults.all()
+    }
+
+    /// The first warnings from the last scans of this node's shards.
+    pub fn warnings(&self) -> Vec<String> {
+        let state = self.state();
+        let own = state.warnings.iter().filter(|(shard, _)| state.assigned.contains_key(shard));
+        own.flat_map(|(_, warnings)| warnings).take(MAX_WARNINGS).cloned().collect()
     }
 
     /// When a scan last succeeded, in microseconds since 1970, or 0 if none has.
@@ -345,10 +354,10 @@ impl Watcher {
             )
             .await;
         drop(slot);
-        for warning in scanned.warnings.difference(&earlier.warnings) {
+        let logged = self.state().warnings.insert(shard.clone(), scanned.warnings.clone());
+        for warning in scanned.warnings.difference(&logged.unwrap_or_default()) {
             tracing::warn!(pipeline = self.scanner.pipeline.name, "{warning}");
         }
-        earlier.warnings = scanned.warnings;
         if scanned.files_queued > 0 {
             let mut text = format!("a scan found {} to look at", counted(scanned.files_queued, "file"));
             let shard_path = shard.path("");

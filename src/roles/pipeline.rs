@@ -217,6 +217,7 @@ impl RunningPipeline {
             let Measure { events, left } = *backlog.lock().unwrap_or_else(PoisonError::into_inner);
             (report.backlog, report.files_left, report.bytes_left) = (events, left.files, left.bytes);
             report.is_scanning = watcher.is_scanning();
+            report.warnings = watcher.warnings();
             report.scanned_at = watcher.scanned_at();
         }
         faults.extend(self.outcomes.faults.current());

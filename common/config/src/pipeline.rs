@@ -8,6 +8,7 @@ use blobsluice_model::Fault;
 use blobsluice_model::alert::AlertEvent;
 use blobsluice_model::digest::digest;
 use blobsluice_model::table::Layout;
+use blobsluice_model::table::TableKey;
 
 use crate::destination::Destination;
 use crate::limits::Limits;
@@ -106,6 +107,11 @@ impl Pipeline {
                 router.fixed_tables(rule).into_iter().map(move |table| (table.id(), index))
             })
             .collect()
+    }
+
+    /// The tables that the rule with this index names, whatever its files are called.
+    pub fn fixed_tables(&self, rule: usize) -> Vec<TableKey> {
+        self.routers[rule].fixed_tables(&self.rules[rule])
     }
 
     /// Whether some receiver wants to hear of this.

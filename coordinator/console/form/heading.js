@@ -2,7 +2,7 @@
 
 import { answer, ask, question } from "../dialog.js";
 import { h } from "../dom.js";
-import { select } from "../widgets.js";
+import { note, select } from "../widgets.js";
 import { choices, definition } from "./schema.js";
 import { randomKey } from "./secrets.js";
 import { declaration, declare, normalised, renameColumn } from "./shaping.js";
@@ -21,11 +21,14 @@ export async function shapeColumn(form, rules, column, taken) {
   const type = select("type", [...new Set(["", ...types, declared.type ?? ""])].map((it) => [it, it || "as the values say"]), declared.type ?? "");
   const stored = select("stored", [["", "The values"], ["mask", "A hash of each value (mask)"], ["drop", "Nothing (drop)"]], declared.mask ? "mask" : "");
   const answers = await ask(`Column ${column.name}`, [
-    question("Name", name, `The file calls it \`${column.source.replaceAll("`", "'")}\`.`),
+    question("Name", name, `The file calls it \`${[declared.from ?? column.source].flat().join(" or ").replaceAll("`", "'")}\`.`),
     question("Type", type, `It is now ${column.type}. A value that does not fit a declared type makes a rejected row.`),
     question("What is stored", stored, pipeline.mask_key ? "" : "A mask needs a secret key. One is made, and kept with the pipeline."),
     rules.length > 1 && h("p", { class: "hint" }, `This applies to the ${rules.length} rules that feed the table.`),
     edits && h("p", { class: "hint" }, "Saving loads the rule's files again. For a new type, use Retype under Tables afterwards."),
+    edits && note("warn",
+      h("p", {}, "A new name adds a column. The old one stays, and is empty in every row that loads again."),
+      h("p", {}, "The rows of deleted files cannot load again. They keep their clear values, under the old name.")),
   ], "Apply");
   if (!answers) return false;
   if (stored.value === "mask") pipeline.mask_key ??= randomKey();

@@ -3,14 +3,14 @@
 import { h } from "../dom.js";
 import { bytes, capitalised, count, counted } from "../format.js";
 import { rejectList } from "../pages/rejects.js";
-import { prose } from "../prose.js";
+import { prose, withoutRebuild } from "../prose.js";
 import { button, faultNote, note, panel } from "../widgets.js";
 import { differencesOf, fixButtons, splitAdvice } from "./fixes.js";
 import { shapeColumn } from "./heading.js";
 import { inFormWords } from "./mistakes.js";
 import { declare, droppedColumns } from "./shaping.js";
 import { STEPS, stepOf } from "./steps.js";
-import { hasFailed, OTHER_ENCODING } from "./trial.js";
+import { hasFailed, OTHER_ENCODING, tablesOf } from "./trial.js";
 
 /** @typedef {import("../api.js").Check} Check */
 /** @typedef {import("../api.js").Fault} Fault */
@@ -28,8 +28,7 @@ function sample(form, tested, { file, table, findings, columns, rows, rejects, w
     return h("th", { scope: "col" }, control, h("div", {}, column.type));
   };
   const cell = (/** @type {string | null} */ value) => h("td", { class: value === null && "quiet" }, value ?? "NULL");
-  // A new pipeline has no table to rebuild.
-  const fitted = (/** @type {string} */ text) => (form.work.draft.edits ? text : text.replace(/(; then|, and) run `resync --rebuild`$/, ""));
+  const fitted = (/** @type {string} */ text) => (form.work.draft.edits ? text : withoutRebuild(text));
   const warning = (/** @type {string} */ text, /** @type {number} */ index) =>
     note("warn", h("div", {}, prose(capitalised(fitted(text)))), h("div", { class: "bar" }, fixButtons(tested, file, fixes[index] ?? [])));
   return h("div", { "data-file": file },
@@ -47,7 +46,7 @@ function ruleReport(form, tested, whole) {
   const title = h("h2", { class: "wrap" }, `Rule ${index + 1}: ${format} in ${folder || "the top level"}`);
   if (!files) return !whole.listing_failed && panel(title, note("warn", prose("This rule matches no file. Check its `folder`, `path`, `format` and `nested`, and whether an earlier rule takes its files.")));
   const feeding = (/** @type {string} */ table) => {
-    const others = whole.rules.flatMap((rule, at) => (at !== index && rule.first_tables.includes(table) ? [at] : []));
+    const others = whole.rules.flatMap((rule, at) => (at !== index && tablesOf(rule).includes(table) ? [at] : []));
     return [index, ...others].map((at) => pipeline.rules[at]);
   };
   const restore = (/** @type {string} */ name) => () => {

@@ -4,7 +4,7 @@ import { call } from "../api.js";
 import { ask } from "../dialog.js";
 import { h } from "../dom.js";
 import { counted } from "../format.js";
-import { prose } from "../prose.js";
+import { prose, withoutRebuild } from "../prose.js";
 import { during, note } from "../widgets.js";
 import { sourcesOnly } from "./draft.js";
 import { spelled } from "./shaping.js";
@@ -21,7 +21,7 @@ const entry = ({ about, keys, remarks, doubts }, index) =>
     h("label", { class: "wrap" }, h("input", { type: "checkbox", name: "rule", value: index, checked: true }), prose(about)),
     h("pre", {}, Object.entries(keys).map(([key, value]) => `${key}: ${spelled(value)}`).join("\n")),
     remarks.map((remark) => h("p", { class: "hint wrap" }, prose(remark))),
-    doubts.map((doubt) => note("warn", prose(doubt))));
+    doubts.map((doubt) => note("warn", prose(withoutRebuild(doubt)))));
 
 /** @param {import("./slots.js").Form} form @param {import("./picker.js").Place} [chosen] The default is all of the first source. */
 export async function suggestRules({ work: { draft }, signal, redraw }, chosen) {

@@ -28,3 +28,6 @@ export async function tryOut(draft, signal) {
 
 /** @param {Check} check */
 export const hasFailed = ({ errors, failures }) => errors.length + failures.length > 0;
+
+/** Those that the rule names, and those that its first files feed. @param {import("../api.js").RuleCheck} rule */
+export const tablesOf = ({ first_tables: fed, named_tables: named = [] }) => [...new Set([...fed, ...named])];

@@ -22,6 +22,7 @@ function health({ pipeline, census, census_fault: fault }) {
   if (census.files.failed) return ["files failed", "bad"];
   if (census.files.held) return ["files held", "warn"];
   if (pipeline.late?.length) return ["late", "warn"];
+  if (pipeline.warnings?.length) return ["warnings", "warn"];
   if (pipeline.backlog) return ["loading", "busy"];
   return pipeline.health === "ok" ? ["ok", "good"] : ["scanning", "busy"];
 }

@@ -4,6 +4,7 @@ import { faultOf, get, hasStatus, pipelineLink, pipelinePath } from "../api.js";
 import { h } from "../dom.js";
 import { capitalised, count, counted } from "../format.js";
 import { live } from "../live.js";
+import { prose } from "../prose.js";
 import { button, empty, faultNote, note, tabs } from "../widgets.js";
 import { actions } from "./actions.js";
 import { filesTab } from "./files.js";
@@ -26,7 +27,7 @@ export const missingPipeline = (name) =>
 
 /** What needs attention, each with the way to it. @param {Standing} standing @param {boolean} mayAct */
 function concerns(standing, mayAct) {
-  const { pipeline: { name, late = [] }, census } = standing;
+  const { pipeline: { name, late = [], warnings = [] }, census } = standing;
   const edit = (/** @type {import("../api.js").Fault} */ { key }) =>
     mayAct && key && h("a", { class: "button small", href: pipelineLink(name, "edit", { key }) }, "Change this setting");
   const [failed, deletions] = [census?.files.failed ?? 0, census?.deletions_held ?? 0];
@@ -38,6 +39,7 @@ function concerns(standing, mayAct) {
     held > 0 && note("warn", `${counted(held, "file")} held back. `, filesLink(name, "held", "See why")),
     deletions > 0 && note("warn", `${counted(deletions, "deletion")} held: the files are gone, and their rows stay. `, allow),
     late.length > 0 && note("warn", late.slice(0, MAX_LATE).map((it) => h("div", {}, lateness(it))), late.length > MAX_LATE && `${count(late.length - MAX_LATE)} more are late.`),
+    warnings.map((warning) => note("warn", h("div", { class: "wrap" }, prose(warning)))),
   ];
 }
 

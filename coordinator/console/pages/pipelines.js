@@ -17,11 +17,13 @@ function remarks(standing) {
   const { pipeline, census } = standing;
   const late = pipeline.late ?? [];
   const [fault] = faultsOf(standing);
+  const [warning] = pipeline.warnings ?? [];
   const lines = [
     fault && prose(capitalised(fault.cause)),
     census?.deletions_held ? `${counted(census.deletions_held, "deletion")} held, until you allow them.` : "",
     ...late.slice(0, MAX_LATE).map(lateness),
     late.length > MAX_LATE && `${count(late.length - MAX_LATE)} more are late.`,
+    warning && prose(warning),
     workLeft(pipeline),
   ];
   return lines.filter(Boolean).map((line) => h("p", { class: "hint wrap" }, line));

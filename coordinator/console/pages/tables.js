@@ -33,7 +33,7 @@ function entry(name, it, { history }, size, mayAct) {
   return h("details", {},
     h("summary", { id: `table ${full}` }, h("code", { class: "wrap" }, it.name), h("span", { class: "quiet" }, " ", size, counted(it.columns.length, "column"))),
     mayAct && h("div", { class: "bar" }, action("Resync table", resync), action("Retype", retype), action("Rename", rename), action("Drop", drop, "danger")),
-    table(["Column", "Type", "As the file spells it"], it.columns.map(column)),
+    table(["Column", "Type", "As the file or its rule spells it"], it.columns.map(column)),
     changes.length > 0 && [h("h3", {}, "Changes"), ...changes.map(({ at, text }) => h("p", { class: "wrap" }, time(at), " – ", prose(text)))]);
 }
 

@@ -4,6 +4,7 @@ import { call, get, hasStatus, LONG_WORK, pipelineLink, pipelinePath, Refusal } 
 import { answer, ask, question } from "../dialog.js";
 import { h } from "../dom.js";
 import { savedWork } from "../form/draft.js";
+import { tablesOf } from "../form/trial.js";
 import { capitalised } from "../format.js";
 import { refresh } from "../live.js";
 import { prose } from "../prose.js";
@@ -34,20 +35,32 @@ export async function retype(name, table) {
 /** The rules that name this table and no other. Empty if some rule that feeds it names several.
  * @param {import("../form/draft.js").Tree[]} rules @param {import("../api.js").Check} check @param {string} table */
 function ownRules(rules, check, table) {
-  const feeding = rules.filter((_, index) => check.rules[index]?.first_tables.includes(table));
+  const fed = check.rules.map(tablesOf);
+  const feeding = rules.filter((_, index) => fed[index]?.includes(table));
   const namesOne = (/** @type {import("../form/draft.js").Tree} */ rule) => (rule.mapping ?? "directory") === "directory" && !/\{(?!dir\}|type\})/.test(`${rule.schema} ${rule.table}`);
-  const feedsOne = check.rules.every(({ first_tables: tables }) => tables.length === 1 || !tables.includes(table));
+  const feedsOne = fed.every((tables) => tables.length === 1 || !tables.includes(table));
   return feedsOne && !check.is_partial && !check.listing_failed && feeding.every(namesOne) ? feeding : [];
 }
 
-/** The rules have to change with the table, or the next scan would make it again under its old name. So the pipeline
- * is paused meanwhile, and stays so if they cannot be changed from here.
- * @param {string} name @param {string} table @param {string} to @returns {Promise<Outline>} */
-async function renameWithRules(name, table, to) {
+/** The rules have to change with the table, or the next scan would make it again under its old name. `chore` is what
+ * the user must do if they cannot be changed from here.
+ * @param {string} name @param {string} table */
+async function planRename(name, table) {
+  const checking = call("POST", pipelinePath(name, "check"), {}, LONG_WORK);
+  const [{ file }, work, check] = await Promise.all([get(pipelinePath(name, "standing")), savedWork(name), checking]);
+  const own = ownRules(work.draft.pipeline.rules, check, table);
+  const edit = own.length ? "Give its rules the new name" : "Have a rule give its files the new name, ahead of any rule that feeds several tables";
+  const chore = file ? `${edit}. Do that in ${file}, restart blobsluice so that it reads the file, and only then resume.` : `${edit}, and only then resume.`;
+  return { work, rules: file ? [] : own, chore };
+}
+
+/** The pipeline is paused meanwhile, and stays so if the user has to change its rules.
+ * @param {string} name @param {string} table @param {string} to @param {Awaited<ReturnType<typeof planRename>>} plan
+ * @returns {Promise<Outline>} */
+async function renameWithRules(name, table, to, { work: { draft, base }, rules, chore }) {
   const act = (/** @type {string} */ action, options = {}) => call("POST", pipelinePath(name, action), options, LONG_WORK);
-  const [{ pipeline, file }, { draft, base }, check] = await Promise.all([get(pipelinePath(name, "standing")), savedWork(name), act("check")]);
-  const rules = file ? [] : ownRules(draft.pipeline.rules, check, table);
-  const resume = async () => pipeline.health === "paused" || act("resume");
+  const { health } = await get(pipelinePath(name));
+  const resume = async () => health === "paused" || act("resume");
   const [schema, bare] = to.includes(".") ? to.split(/\.(.*)/) : [table.split(".")[0], to];
   rules.forEach((rule) => Object.assign(rule, { schema, table: bare }));
   await act("pause");
@@ -55,7 +68,7 @@ async function renameWithRules(name, table, to) {
   try {
     if (rules.length) ({ generation } = await call("POST", "drafts/apply", draft));
     const outline = await act("rename", { table, to });
-    if (!rules.length) return { ...outline, warnings: [...outline.warnings, `${name} is paused. Give the rule the new name${file ? ` in ${file}` : ""}, and then resume.`] };
+    if (!rules.length) return { ...outline, warnings: [...outline.warnings, `the pipeline is paused. ${chore}`] };
     await resume();
     return outline;
   } catch (error) {
@@ -69,11 +82,15 @@ async function renameWithRules(name, table, to) {
 
 /** @param {string} name @param {string} table */
 export async function rename(name, table) {
+  const here = location.hash;
+  const plan = await during("Reading the rules…", planRename(name, table));
+  if (location.hash !== here) return;
   const answers = await ask(`Rename ${table}`, [
-    h("p", {}, "The table keeps its rows and its history, and its rules get the new name. Queries that use the old name stop working."),
+    h("p", {}, "The table keeps its rows and its history. Queries that use the old name stop working."),
+    plan.rules.length ? h("p", {}, "Its rules get the new name.") : note("warn", `Its rules cannot be changed from here, so the pipeline will be left paused. ${plan.chore}`),
     question("New name", answer("to", { required: true, value: table }), "Such as `shop.orders`."),
   ], "Rename");
-  if (answers) await tell(`Renaming ${table}…`, renameWithRules(name, table, String(answers.get("to")).trim()));
+  if (answers) await tell(`Renaming ${table}…`, renameWithRules(name, table, String(answers.get("to")).trim(), plan));
 }
 
 /** @param {string} name @param {string} table */
