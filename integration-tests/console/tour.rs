@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::rig::{run_empty, signed_in};
+use super::rig::{Console, run_empty, signed_in};
 use crate::harness::{
     Azurite, Cluster, NULL, Pipeline, Process, TOKEN, blobsluice, free_port, run_in, wait_for,
 };
@@ -211,4 +211,26 @@ fn an_edit_keeps_a_rules_shaping_and_held_deletions_can_be_allowed() {
     browser.press("Remove the rows");
     wait_for("the rows to go", || p.table().values("id") == ["3"]);
     assert_eq!(browser.errors(), Vec::<Value>::new());
+}
+
+#[test]
+fn a_mysql_pipeline_is_created_verified_and_repaired() {
+    let p = Pipeline::mysql();
+    p.put("a.csv", "id\n1\n2\n");
+    let console = Console::drafting(&p);
+    console.press("2. Destination");
+    console.press("Change");
+    console.fill("destination.url", &p.db.url);
+    console.click("//*[@id = 'destination.url password']");
+    console.holds("destination kind", "mysql");
+    console.test_and_save();
+    console.sees(&["Files loaded\n1", &format!("Rows go to {}.", p.db.url.replace(":hunter2", ""))]);
+
+    p.table().delete("id = 2");
+    console.press("Verify");
+    console.press("Verify");
+    console.sees(&["1 difference"]);
+    console.press("Files");
+    console.click("//tr[contains(., 'a.csv')]//button[. = 'Resync']");
+    wait_for("the row to come back", || p.table().count() == 2);
 }

@@ -23,7 +23,7 @@ const FOREIGN_KEYS = { azure: ["region", "requester_pays"], s3: ["account", "aut
 /** The first whose pattern fits a URL is its kind. @type {Record<string, Kind>} */
 const KINDS = {
   postgres: { name: "PostgreSQL", pattern: /^postgres(ql)?:/, example: "postgres://loader@db.example.com/warehouse", about: "Add `?sslmode=verify-full` to check the server." },
-  mysql: { name: "MySQL or MariaDB", pattern: /^mysql:/, example: "mysql://loader@db.example.com/warehouse", about: "Add `?ssl-mode=VERIFY_IDENTITY` to check the server." },
+  mysql: { name: "MySQL or MariaDB", pattern: /^(mysql|mariadb):/, example: "mysql://loader@db.example.com/warehouse", about: "Add `?ssl-mode=VERIFY_IDENTITY` to check the server." },
   sqlite: { name: "SQLite", pattern: /^sqlite:/, example: "sqlite:warehouse.db", about: "Left empty, it is `NAME.db` in the node's data folder." },
   azure: { name: "Delta Lake in Azure or OneLake", pattern: /^delta:az:/, example: "delta:az://lake/Tables", about: "The container, and a path in it.", common: ["storage"] },
   s3: { name: "Delta Lake in S3", pattern: /^delta:s3:/, example: "delta:s3://lake/tables", about: "The bucket, and a path in it.", common: ["storage"] },
